@@ -1,0 +1,24 @@
+PYTHON ?= python3
+
+.PHONY: reproduce test lint
+
+reproduce: .venv/installed
+	.venv/bin/switchmaze reproduce
+
+test: .venv-dev/installed
+	.venv-dev/bin/pytest -q -n 2 --dist loadfile
+
+lint: .venv-dev/installed
+	.venv-dev/bin/ruff check .
+	.venv-dev/bin/ruff format --check .
+	.venv-dev/bin/mypy
+
+.venv/installed: setup.cfg
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install -q -e .
+	touch $@
+
+.venv-dev/installed: setup.cfg constraints.txt
+	$(PYTHON) -m venv .venv-dev
+	.venv-dev/bin/pip install -q -c constraints.txt -e ".[dev]"
+	touch $@
