@@ -1,0 +1,32 @@
+"""SwitchMaze's world. Importing this package registers `SwitchMaze-v0` with Gymnasium."""
+
+from gymnasium import register
+
+from gym_switchmaze.env import SwitchMazeEnv
+from gym_switchmaze.events import Switch
+from gym_switchmaze.layout import Layout
+from gym_switchmaze.readers import read_layout
+from gym_switchmaze.scenarios import SCENARIOS
+from gym_switchmaze.settings import MAX_EPISODE_STEPS, Settings
+from gym_switchmaze.transition import Transition
+
+__all__ = [
+    "MAX_EPISODE_STEPS",
+    "SCENARIOS",
+    "Layout",
+    "Settings",
+    "Switch",
+    "SwitchMazeEnv",
+    "Transition",
+    "read_layout",
+]
+
+register(
+    "SwitchMaze-v0",
+    entry_point="gym_switchmaze.env:SwitchMazeEnv",
+    vector_entry_point="gym_switchmaze.vector:SwitchMazeVectorEnv",
+    max_episode_steps=MAX_EPISODE_STEPS,
+    # The env checks its own actions and call order, so these wrappers would only cost time.
+    order_enforce=False,
+    disable_env_checker=True,
+)

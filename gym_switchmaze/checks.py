@@ -38,6 +38,10 @@ def real(
     raise ValueError(f"{name} must be a finite number{allowed}, got {value!r}")
 
 
+def seed(value: object) -> int:
+    return whole("seed", value, 0, 2**128)
+
+
 def one_of(name: str, value: object, allowed: Collection[str]) -> str:
     if isinstance(value, str) and value in allowed:
         return value

@@ -164,6 +164,7 @@ def _register(marked: Any) -> None:
 @cache
 def _register_method_name(name: str) -> None:
     def select(self: Any, *args: Any) -> Any:
-        return getattr(self.instance_class, name, None)
+        method = getattr(self.instance_class, name)
+        return lambda self, *args: method(self, *args)
 
     overload_method(types.BaseNamedTuple, name, jit_options=_INLINED, strict=False)(select)

@@ -1,0 +1,34 @@
+"""Agents, reactions to alarms, and the loops that train them."""
+
+from switchmaze_agents.agent import Agent, AnyAgent
+from switchmaze_agents.compiled_loop import train_many
+from switchmaze_agents.dyna import DynaQ, DynaQPlus
+from switchmaze_agents.plain_loop import train
+from switchmaze_agents.random_agent import RandomAgent
+from switchmaze_agents.reactions import Reaction, Reset, Shrink
+from switchmaze_agents.sga import SGA
+from switchmaze_agents.tabular import QLearning, Sarsa
+
+#: The built-in agents and reactions, by their names in experiment files and tables.
+AGENTS: dict[str, type[Agent]] = {
+    kind.name: kind for kind in (SGA, Sarsa, QLearning, DynaQ, DynaQPlus, RandomAgent)
+}
+REACTIONS: dict[str, type[Reaction]] = {kind.name: kind for kind in (Reset, Shrink)}
+
+__all__ = [
+    "AGENTS",
+    "REACTIONS",
+    "SGA",
+    "Agent",
+    "AnyAgent",
+    "DynaQ",
+    "DynaQPlus",
+    "QLearning",
+    "RandomAgent",
+    "Reaction",
+    "Reset",
+    "Sarsa",
+    "Shrink",
+    "train",
+    "train_many",
+]

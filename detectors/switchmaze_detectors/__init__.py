@@ -1,0 +1,38 @@
+"""Change detectors, and fair scores for them."""
+
+from switchmaze_detectors.detector import AnyDetector, Detector
+from switchmaze_detectors.episode_angle import EpisodeAngle
+from switchmaze_detectors.episode_length import EpisodeLength
+from switchmaze_detectors.history import Alarms, History
+from switchmaze_detectors.oracle import Oracle
+from switchmaze_detectors.scoring import score
+from switchmaze_detectors.step_angle import StepAngle, StepAngleLinear
+from switchmaze_detectors.weight_variance import WeightVariance
+
+#: The built-in detectors, by their names in experiment files and tables.
+DETECTORS: dict[str, type[Detector]] = {
+    kind.name: kind
+    for kind in (
+        EpisodeLength,
+        WeightVariance,
+        EpisodeAngle,
+        StepAngle,
+        StepAngleLinear,
+        Oracle,
+    )
+}
+
+__all__ = [
+    "DETECTORS",
+    "Alarms",
+    "AnyDetector",
+    "Detector",
+    "EpisodeAngle",
+    "EpisodeLength",
+    "History",
+    "Oracle",
+    "StepAngle",
+    "StepAngleLinear",
+    "WeightVariance",
+    "score",
+]

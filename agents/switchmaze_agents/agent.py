@@ -1,0 +1,179 @@
+"""The interface of an agent, and the base of the compiled ones."""
+
+import math
+import operator
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, ClassVar, Protocol, Self
+
+import numpy as np
+from gymnasium import spaces
+
+from gym_switchmaze import Transition, checks
+from gym_switchmaze.rng import Purpose, stream
+from gym_switchmaze.rules import Array
+from switchmaze_detectors.part import Part
+from switchmaze_detectors.steps import Steps
+
+MAX_WEIGHTS = 2**25
+
+
+class AnyAgent(Protocol):
+    """All that an agent of your own needs. Weight detectors also read its `weights`."""
+
+    def act(self, obs: Any) -> Any: ...
+
+    def learn(self, transition: Transition) -> None: ...
+
+
+@dataclass(eq=False)
+class Agent(Part):
+    """An agent whose state has a random `stream` a lane, and three rules that take `Steps`.
+
+    `act` fills `steps.action`, `learn` takes the transitions, and `forget` drops whatever depended
+    on the old weights in the lanes where `steps.rewrite` is set.
+    """
+
+    #: The rules behind the Python methods `act` and `learn`.
+    _rules: ClassVar[tuple[str, str]] = ("act", "learn")
+    #: The maze's observation kinds on which the compiled loop can run this agent.
+    compiled_observations: ClassVar[tuple[str, ...]] = ("local", "position")
+
+    observation_space: spaces.Space = field(repr=False)
+    action_space: spaces.Space = field(repr=False)
+    _: KW_ONLY
+    seed: int | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.action_space, spaces.Discrete):
+            raise ValueError(f"{self.name} needs Discrete actions, got {self.action_space}")
+        self.action_count = int(self.action_space.n)
+        self._first_action = int(self.action_space.start)
+        if self.seed is not None:
+            self.seed = checks.seed(self.seed)
+        self._check_settings()
+        if math.prod(self.weight_shape) > MAX_WEIGHTS:
+            raise ValueError(
+                f"{self.name} would need {math.prod(self.weight_shape):,} weights here; "
+                f"the limit is {MAX_WEIGHTS:,}"
+            )
+
+    @property
+    def weight_shape(self) -> tuple[int, ...]:
+        """An agent that learns no weights has one, which stays zero."""
+        return (1,)
+
+    def allocate(self, lanes: int) -> tuple[Any, Array]:
+        """A fresh rule state for that many runs, and its weights as a view `[weight, lane]`."""
+        raise NotImplementedError
+
+    def act(self, obs: Any) -> int:
+        """Choose an action."""
+        if self._state is None:
+            self._start()
+        self._put_obs(obs)
+        self._calls[self._rules[0]]()
+        return self._steps.action.item() + self._first_action
+
+    def learn(self, transition: Transition) -> None:
+        """Learn from one step."""
+        if self._state is None:
+            self._start()
+        obs, action, reward, next_obs, terminated, truncated = transition
+        try:
+            index = operator.index(action) - self._first_action
+        except TypeError:
+            index = -1
+        if not 0 <= index < self.action_count:
+            raise ValueError(f"the action {action!r} is not in {self.action_space}")
+        if not math.isfinite(reward):
+            raise ValueError(f"{self.name} got the reward {reward}; rewards must be finite")
+        self._put_obs(obs)
+        self._put_next_obs(next_obs)
+        steps = self._steps
+        steps.action[0] = index
+        steps.reward[0] = reward
+        steps.terminated[0] = terminated
+        steps.truncated[0] = truncated
+        self._calls[self._rules[1]]()
+
+    @property
+    def weights(self) -> Array:
+        """A copy of the weights. Assign to this to replace them."""
+        if self._state is None:
+            self._start()
+        return self._steps.weights.reshape(self.weight_shape).copy()
+
+    @weights.setter
+    def weights(self, values: Array) -> None:
+        values = np.asarray(values, np.float64)
+        if values.shape != self.weight_shape or not np.isfinite(values).all():
+            raise ValueError(f"weights must be finite, with shape {self.weight_shape}")
+        if self._state is None:
+            self._start()
+        self._steps.weights[:, 0] = values.ravel()
+        self._steps.rewrite[0] = True
+        self._calls["forget"]()
+
+    def _check_settings(self) -> None:
+        """Check the observation space and the subclass's own settings."""
+
+    def _put_obs(self, obs: Any) -> None:
+        """Check an observation, and put it where the rules look for it."""
+
+    def _put_next_obs(self, obs: Any) -> None:
+        """The same for a transition's next observation."""
+
+    def _start(self) -> None:
+        state, weights = self.allocate(1)
+        seed = int(np.random.default_rng().integers(2**62)) if self.seed is None else self.seed
+        seed_agent(state, 0, seed)
+        self._attach(state, Steps.allocate(weights), *self._rules, "forget")
+
+    def _description(self) -> dict[str, Any]:
+        settings = self.settings
+        for name in ("observation_space", "action_space"):
+            space = settings[name]
+            if isinstance(space, spaces.Discrete):
+                settings[name] = {"n": int(space.n), "start": int(space.start)}
+            else:
+                binary = is_binary(space)
+                settings[name] = {"shape": list(space.shape or ()), "binary": binary}
+        return {"settings": settings, "started": self._state is not None}
+
+    def _resume(self, description: dict[str, Any]) -> None:
+        if description["started"]:
+            self._start()
+
+    @classmethod
+    def _from_description(cls, description: dict[str, Any]) -> Self:
+        settings = dict(description["settings"])
+        for name in ("observation_space", "action_space"):
+            saved = settings[name]
+            if "n" in saved:
+                settings[name] = spaces.Discrete(saved["n"], start=saved["start"])
+            else:
+                low, high = (0, 1) if saved["binary"] else (-np.inf, np.inf)
+                settings[name] = spaces.Box(low, high, saved["shape"])
+        return super()._from_description(description | {"settings": settings})
+
+
+def seed_agent(state: Any, lane: int, seed: int) -> None:
+    state.stream[lane] = stream(seed, Purpose.AGENT)
+
+
+def is_binary(space: spaces.Space) -> bool:
+    """Whether a space's bounds are those of an array of zeros and ones."""
+    if isinstance(space, spaces.Box):
+        return bool((space.low == 0).all() and (space.high == 1).all())
+    return isinstance(space, spaces.MultiBinary)
+
+
+def discrete_index(obs: Any, space: Any) -> int:
+    """An observation's position in a Discrete space."""
+    try:
+        index = operator.index(obs) - int(space.start)
+    except TypeError:
+        index = -1
+    if not 0 <= index < int(space.n):
+        raise ValueError(f"the observation {obs!r} is not in {space}")
+    return index

@@ -1,0 +1,122 @@
+"""Dyna-Q and Dyna-Q+ (Sutton and Barto, sections 8.2 and 8.3): Q-learning that also plans."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gym_switchmaze import checks
+from gym_switchmaze.rng import uniform
+from gym_switchmaze.rules import Array, PerLane, rule
+from switchmaze_agents.tabular import Table, TabularAgent
+from switchmaze_detectors.steps import Steps
+
+# In place of a next state.
+UNKNOWN, TERMINAL = -2, -1
+
+
+@rule
+class DynaState(NamedTuple):
+    table: Table
+    stream: PerLane
+    planning_steps: int
+    kappa: float
+    time: PerLane
+    # The model, by pair = state * actions + action: the last outcome, and when it was seen.
+    next_state: PerLane
+    reward: PerLane
+    tried_at: PerLane
+    known: PerLane  # the pairs in the model, first
+    known_count: PerLane
+
+    def act(self, steps: Steps) -> None:
+        self.table.act_with(steps, self.stream)
+
+    def learn(self, steps: Steps) -> None:
+        self.table.q_learn(steps)
+        actions = self.table.values.shape[1]
+        for lane in range(steps.active[0]):
+            self.time[lane] += 1
+            state = steps.obs[lane]
+            pair = state * actions + steps.action[lane]
+            if self.kappa and self.next_state[lane, pair] == UNKNOWN:
+                # Dyna-Q+ plans with untried actions too, as zero-reward self-loops.
+                for action in range(actions):
+                    self.remember(lane, state * actions + action, state, 0.0, 0)
+            next_state = TERMINAL if steps.terminated[lane] else steps.next_obs[lane]
+            self.remember(lane, pair, next_state, steps.reward[lane], self.time[lane])
+        # Lanes innermost: their chains of table look-ups overlap.
+        for _ in range(self.planning_steps):
+            for lane in range(steps.active[0]):
+                self.plan(lane)
+
+    def remember(self, lane: int, pair: int, next_state: int, reward: float, time: int) -> None:
+        if self.next_state[lane, pair] == UNKNOWN:
+            self.known[lane, self.known_count[lane]] = pair
+            self.known_count[lane] += 1
+        self.next_state[lane, pair] = next_state
+        self.reward[lane, pair] = reward
+        self.tried_at[lane, pair] = time
+
+    def plan(self, lane: int) -> None:
+        pair = self.known[lane, int(uniform(self.stream, lane) * self.known_count[lane])]
+        reward = self.reward[lane, pair]
+        if self.kappa:
+            reward += self.kappa * math.sqrt(self.time[lane] - self.tried_at[lane, pair])
+        next_state = self.next_state[lane, pair]
+        future = 0.0 if next_state == TERMINAL else self.table.best(lane, next_state)
+        state, action = divmod(pair, self.table.values.shape[1])
+        self.table.move_toward(lane, state, action, reward, future)
+
+    def forget(self, steps: Steps) -> None:
+        """Drop the model, or planning would restore the values that were just replaced."""
+        for lane in range(steps.active[0]):
+            if steps.rewrite[lane]:
+                for index in range(self.known_count[lane]):
+                    self.next_state[lane, self.known[lane, index]] = UNKNOWN
+                self.known_count[lane] = 0
+
+
+@dataclass(eq=False, kw_only=True)
+class DynaQ(TabularAgent):
+    """After each real step, replays `planning_steps` remembered ones."""
+
+    name = "dyna-q"
+
+    planning_steps: int = 10
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        self.planning_steps = checks.whole("planning_steps", self.planning_steps, 0, 10**6)
+
+    def _around(self, table: Table, streams: Array) -> DynaState:
+        pairs = len(streams), math.prod(self.weight_shape)
+        return DynaState(
+            table=table,
+            stream=streams,
+            planning_steps=self.planning_steps,
+            kappa=0.0,
+            time=np.zeros_like(streams),
+            next_state=np.full(pairs, UNKNOWN),
+            reward=np.zeros(pairs),
+            tried_at=np.zeros(pairs, np.int64),
+            known=np.zeros(pairs, np.int64),
+            known_count=np.zeros_like(streams),
+        )
+
+
+@dataclass(eq=False, kw_only=True)
+class DynaQPlus(DynaQ):
+    """Plans with the bonus `kappa` * sqrt(steps since the action was tried), and so re-explores."""
+
+    name = "dyna-q-plus"
+
+    kappa: float = 1e-3
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        self.kappa = checks.real("kappa", self.kappa, 0, ends=False)
+
+    def _around(self, table: Table, streams: Array) -> DynaState:
+        return super()._around(table, streams)._replace(kappa=self.kappa)

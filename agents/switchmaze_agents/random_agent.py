@@ -1,0 +1,35 @@
+"""The agent that learns nothing."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gym_switchmaze.rng import uniform
+from gym_switchmaze.rules import Array, PerLane, rule
+from switchmaze_agents.agent import Agent
+from switchmaze_detectors.steps import Steps
+
+
+@rule
+class RandomState(NamedTuple):
+    actions: int
+    stream: PerLane
+
+    def act(self, steps: Steps) -> None:
+        for lane in range(steps.active[0]):
+            steps.action[lane] = int(uniform(self.stream, lane) * self.actions)
+
+    def learn(self, steps: Steps) -> None:
+        pass
+
+    def forget(self, steps: Steps) -> None:
+        pass
+
+
+class RandomAgent(Agent):
+    """Takes uniformly random actions, whatever it observes."""
+
+    name = "random"
+
+    def allocate(self, lanes: int) -> tuple[RandomState, Array]:
+        return RandomState(self.action_count, np.zeros(lanes, np.int64)), np.zeros((1, lanes))

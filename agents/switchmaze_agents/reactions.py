@@ -1,0 +1,107 @@
+"""What an agent does about an alarm: the interface, `reset` and `shrink`."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gym_switchmaze import Transition, checks
+from gym_switchmaze.rules import Array, rule
+from switchmaze_agents.agent import Agent
+from switchmaze_detectors.detector import Listener
+from switchmaze_detectors.steps import Steps
+
+
+@dataclass(eq=False)
+class Reaction(Listener):
+    """A reaction whose state has `origin`, the weights of an untrained agent, and two rules.
+
+    `watch` sees every step and alarm, and may call `steps.ask_to_rewrite`. `replace` then changes
+    `steps.weights` in the lanes that asked.
+    """
+
+    _rules = ("watch", "replace")
+
+    def start(self, agent: Any) -> None:
+        """Meet the agent, before it trains. Its `weights` must be an array that can be assigned."""
+        if getattr(agent, "weights", None) is None:
+            raise ValueError(f"{self.label} replaces the agent's weights, but it has none")
+        if self._state is None:
+            weights = np.asarray(agent.weights)
+            self._start(weights.size)
+            if not isinstance(agent, Agent):  # ours begin at zero, however trained they are now
+                self._state.origin[:] = weights.ravel()
+        if np.size(agent.weights) != len(self._steps.weights):
+            raise ValueError(f"this {self.label} has already been used with another kind of agent")
+
+    def update(self, transition: Transition, change_age: int, agent: Any) -> bool:
+        """See one step; `change_age` is 0 or an alarm's. Returns True if it changed the agent."""
+        if self._state is None:
+            self.start(agent)
+        self._feed(transition)
+        steps = self._steps
+        steps.alarm[0] = change_age
+        steps.alarm_count[0] = change_age > 0
+        self._calls["watch"]()
+        rewriting = bool(steps.rewrite_count[0])
+        if rewriting:
+            weights = np.asarray(agent.weights)
+            steps.weights[:, 0] = weights.ravel()
+            self._calls["replace"]()
+            agent.weights = steps.weights.reshape(weights.shape).astype(weights.dtype)
+            steps.rewrite[0] = steps.rewrite_count[0] = 0
+        self._finish_step()
+        return rewriting
+
+    def _arrays(self) -> Any:
+        yield from super()._arrays()
+        if self._state is not None:
+            yield "origin", self._state.origin
+
+
+@rule
+def shrink_weights(steps: Steps, lane: int, origin: Array, keep: float) -> None:
+    for weight in range(len(origin)):
+        learned = steps.weights[weight, lane] - origin[weight]
+        steps.weights[weight, lane] = origin[weight] + keep * learned
+
+
+@rule
+class ShrinkState(NamedTuple):
+    keep: float
+    origin: Array
+
+    def watch(self, steps: Steps) -> None:
+        if steps.alarm_count[0]:
+            for lane in range(steps.active[0]):
+                if steps.alarm[lane]:
+                    steps.ask_to_rewrite(lane)
+
+    def replace(self, steps: Steps) -> None:
+        for lane in range(steps.active[0]):
+            if steps.rewrite[lane]:
+                shrink_weights(steps, lane, self.origin, self.keep)
+
+
+@dataclass(eq=False, kw_only=True)
+class Shrink(Reaction):
+    """On an alarm, keeps the fraction `keep` of what the weights have learned."""
+
+    name = "shrink"
+
+    keep: float = 0.3
+
+    def __post_init__(self) -> None:
+        self.keep = checks.real("keep", self.keep, 0, 1)
+
+    def allocate(self, lanes: int, weight_count: int) -> ShrinkState:
+        return ShrinkState(self.keep, np.zeros(weight_count))
+
+
+class Reset(Reaction):
+    """On an alarm, starts learning again from untrained weights."""
+
+    name = "reset"
+
+    def allocate(self, lanes: int, weight_count: int) -> ShrinkState:
+        return ShrinkState(0.0, np.zeros(weight_count))

@@ -1,0 +1,186 @@
+"""Q-learning and SARSA (Sutton and Barto, sections 6.4 and 6.5), on a table of action values."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from gym_switchmaze import checks
+from gym_switchmaze.rng import uniform
+from gym_switchmaze.rules import Array, LanesLast, PerLane, rule
+from switchmaze_agents.agent import Agent, discrete_index, is_binary
+from switchmaze_detectors.steps import Steps
+from switchmaze_detectors.symbols import symbol_of
+
+MAX_BINARY_INPUTS = 20
+NOTHING = -1
+
+
+@rule
+class Table(NamedTuple):
+    alpha: float
+    gamma: float
+    epsilon: float
+    values: LanesLast  # [state, action, lane]
+
+    def best(self, lane: int, state: int) -> float:
+        best = self.values[state, 0, lane]
+        for action in range(1, self.values.shape[1]):
+            best = max(best, self.values[state, action, lane])
+        return best
+
+    def choose(self, lane: int, state: int, draw: float) -> int:
+        """The ε-greedy action for a uniform `draw`, which also breaks ties."""
+        actions = self.values.shape[1]
+        if draw < self.epsilon:
+            return min(int(draw / self.epsilon * actions), actions - 1)
+        best = self.best(lane, state)
+        ties = 0
+        for action in range(actions):
+            ties += self.values[state, action, lane] == best
+        skip = min(int((draw - self.epsilon) / (1 - self.epsilon) * ties), ties - 1)
+        chosen = 0
+        for action in range(actions - 1):
+            skip -= self.values[state, action, lane] == best
+            chosen += skip >= 0
+        return chosen
+
+    def move_toward(self, lane: int, state: int, action: int, reward: float, future: float) -> None:
+        error = reward + self.gamma * future - self.values[state, action, lane]
+        self.values[state, action, lane] += self.alpha * error
+
+    def act_with(self, steps: Steps, streams: Array) -> None:
+        for lane in range(steps.active[0]):
+            steps.action[lane] = self.choose(lane, steps.obs[lane], uniform(streams, lane))
+
+    def q_learn(self, steps: Steps) -> None:
+        for lane in range(steps.active[0]):
+            # A truncated episode could have gone on, so only termination ends the future.
+            future = 0.0 if steps.terminated[lane] else self.best(lane, steps.next_obs[lane])
+            self.move_toward(lane, steps.obs[lane], steps.action[lane], steps.reward[lane], future)
+
+
+@rule
+class QLearningState(NamedTuple):
+    table: Table
+    stream: PerLane
+
+    def act(self, steps: Steps) -> None:
+        self.table.act_with(steps, self.stream)
+
+    def learn(self, steps: Steps) -> None:
+        self.table.q_learn(steps)
+
+    def forget(self, steps: Steps) -> None:
+        pass
+
+
+@rule
+class SarsaState(NamedTuple):
+    table: Table
+    stream: PerLane
+    # SARSA learns from the action it will take next, so `learn` commits to that action.
+    planned_state: PerLane
+    planned_action: PerLane
+
+    def act(self, steps: Steps) -> None:
+        for lane in range(steps.active[0]):
+            state = steps.obs[lane]
+            if self.planned_state[lane] == state:
+                steps.action[lane] = self.planned_action[lane]
+            else:
+                steps.action[lane] = self.table.choose(lane, state, uniform(self.stream, lane))
+            self.planned_state[lane] = NOTHING
+
+    def learn(self, steps: Steps) -> None:
+        for lane in range(steps.active[0]):
+            future = 0.0
+            if not steps.terminated[lane]:
+                state = steps.next_obs[lane]
+                action = self.table.choose(lane, state, uniform(self.stream, lane))
+                future = self.table.values[state, action, lane]
+                self.planned_state[lane] = NOTHING if steps.truncated[lane] else state
+                self.planned_action[lane] = action
+            self.table.move_toward(
+                lane, steps.obs[lane], steps.action[lane], steps.reward[lane], future
+            )
+
+    def forget(self, steps: Steps) -> None:
+        for lane in range(steps.active[0]):
+            if steps.rewrite[lane]:
+                self.planned_state[lane] = NOTHING
+
+
+@dataclass(eq=False, kw_only=True)
+class TabularAgent(Agent):
+    """ε-greedy on a table that starts at zero and serves as `weights`, `[state, action]`.
+
+    A state is a Discrete observation, or an array of zeros and ones read as bits, lowest first.
+    """
+
+    alpha: float = 0.1
+    gamma: float = 0.95
+    epsilon: float = 0.1
+
+    @property
+    def weight_shape(self) -> tuple[int, int]:
+        return self._state_count, self.action_count
+
+    def allocate(self, lanes: int) -> tuple[Any, Array]:
+        table = Table(self.alpha, self.gamma, self.epsilon, np.zeros((*self.weight_shape, lanes)))
+        return self._around(table, np.zeros(lanes, np.int64)), table.values.reshape(-1, lanes)
+
+    def _around(self, table: Table, streams: Array) -> Any:
+        """The rule state that holds this table and these random streams."""
+        raise NotImplementedError
+
+    def _check_settings(self) -> None:
+        space = self.observation_space
+        if isinstance(space, spaces.Discrete):
+            self._bits, self._state_count = 0, int(space.n)
+        elif is_binary(space) and math.prod(space.shape or ()) <= MAX_BINARY_INPUTS:
+            self._bits = math.prod(space.shape or ())
+            self._state_count = 2**self._bits
+        else:
+            raise ValueError(
+                f"{self.name} needs Discrete observations, or at most {MAX_BINARY_INPUTS} binary "
+                f"ones; got {space}"
+            )
+        self.alpha = checks.real("alpha", self.alpha, 0, 1)
+        self.gamma = checks.real("gamma", self.gamma, 0, 1)
+        self.epsilon = checks.real("epsilon", self.epsilon, 0, 1)
+
+    def _put_obs(self, obs: Any) -> None:
+        self._steps.obs[0] = self._index(obs)
+
+    def _put_next_obs(self, obs: Any) -> None:
+        self._steps.next_obs[0] = self._index(obs)
+
+    def _index(self, obs: Any) -> int:
+        if not self._bits:
+            return discrete_index(obs, self.observation_space)
+        values = np.asarray(obs)
+        state = symbol_of(values)
+        if values.size != self._bits or not 0 <= state < self._state_count:
+            raise ValueError(f"{self.name} takes {self._bits} zeros and ones, got {obs!r}")
+        return state
+
+
+class QLearning(TabularAgent):
+    """Moves Q(s, a) toward r + gamma max Q(s', ·)."""
+
+    name = "q-learning"
+
+    def _around(self, table: Table, streams: Array) -> QLearningState:
+        return QLearningState(table, streams)
+
+
+class Sarsa(TabularAgent):
+    """Moves Q(s, a) toward r + gamma Q(s', a'), where a' is the action it then takes."""
+
+    name = "sarsa"
+
+    def _around(self, table: Table, streams: Array) -> SarsaState:
+        return SarsaState(table, streams, np.full_like(streams, NOTHING), np.zeros_like(streams))

@@ -1,0 +1,139 @@
+"""Holds one run's alarms against its switches: hits, duplicates, misses and false alarms.
+
+Each switch opens a window, which ends at the horizon, the next switch or the run's end. The first
+alarm in it is the hit and later ones are duplicates. Steps outside every window are quiet, and
+alarms on them are false.
+"""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable
+from typing import Any
+
+from gym_switchmaze import checks
+from switchmaze_detectors.history import Alarms, History
+from switchmaze_detectors.recovery import recovery
+
+Row = dict[str, Any]
+
+RUN_COLUMNS = (
+    "detector",
+    "seed",
+    "steps",
+    "episodes",
+    "false_alarms",
+    "quiet_steps",
+    "quiet_tests",
+    "false_alarms_with_warm_up",
+    "quiet_steps_with_warm_up",
+    "quiet_tests_with_warm_up",
+    "excess_steps",
+    "final_episode_steps",
+)
+SWITCH_COLUMNS = (
+    "detector",
+    "seed",
+    "switch",
+    "step",
+    "delay",
+    "floor",
+    "met",
+    "delay_episodes",
+    "duplicates",
+    "onset_error",
+    "excess_steps",
+    "episodes_to_recover",
+)
+#: The detector's name in the rows of a run that had none.
+NO_DETECTOR = "none"
+
+
+def match(
+    history: History, horizon: int | None = None, warm_up: int | None = None
+) -> list[tuple[Row, list[Row]]]:
+    """For each detector, its row for the run and its rows for the switches."""
+    reach = history.steps if horizon is None else checks.whole("horizon", horizon, 1)
+    warm = warm_up_steps(history, warm_up)
+    switches = [switch for switch in history.switches if switch.step < history.steps]
+    bounds = [*(switch.step for switch in switches), history.steps]
+    windows = [
+        (start, min(start + reach, end)) for start, end in zip(bounds, bounds[1:], strict=False)
+    ]
+    run_recovery, switch_recovery = recovery(history, switches)
+
+    def quiet(name: str, up_to: Callable[[int], int]) -> Row:
+        """Count something on the quiet steps, given how many there are up to each step."""
+        return {
+            name + suffix: up_to(history.steps)
+            - up_to(since)
+            - sum(up_to(max(end, since)) - up_to(max(start, since)) for start, end in windows)
+            for suffix, since in (("", warm), ("_with_warm_up", 0))
+        }
+
+    def detection(alarms: Alarms, index: int) -> Row:
+        switch, (start, end) = switches[index], windows[index]
+        first, last = bisect_right(alarms.steps, start), bisect_right(alarms.steps, end)
+        if first == last:
+            return {"duplicates": 0}
+        hit = int(alarms.steps[first])
+        return {
+            "delay": hit - start,
+            "delay_episodes": bisect_left(history.episode_ends, hit) + 1 - switch.episode,
+            "duplicates": last - first - 1,
+            "onset_error": int(alarms.onsets[first]) - start - (switch.floor or 1),
+        }
+
+    run = {"seed": history.seed, "steps": history.steps, "episodes": len(history.episode_ends)}
+    run |= run_recovery | quiet("quiet_steps", int)
+    truths = [
+        {
+            "seed": history.seed,
+            "switch": index,
+            "step": switch.step,
+            "floor": switch.floor,
+            "met": history.maze is None or switch.floor is not None,
+            **switch_recovery[index],
+        }
+        for index, switch in enumerate(switches)
+    ]
+    if not history.alarms:
+        unwatched = {"detector": NO_DETECTOR}
+        return [(run | unwatched, [truth | unwatched for truth in truths])]
+    return [
+        (
+            {"detector": label, **run}
+            | quiet("false_alarms", _counter(alarms.steps))
+            | quiet("quiet_tests", int if alarms.tests is None else _counter(alarms.tests)),
+            [
+                {"detector": label, **truth, **detection(alarms, index)}
+                for index, truth in enumerate(truths)
+            ],
+        )
+        for label, alarms in history.alarms.items()
+    ]
+
+
+def warm_up_steps(history: History, warm_up: int | None) -> int:
+    """The warm-up in steps, from ticks of the run's clock.
+
+    By default it is a third of the time to the first switch.
+    """
+    schedule = history.maze.schedule if history.maze else None
+    on_episodes = schedule is not None and schedule.clock == "episodes"
+    if warm_up is not None:
+        ticks = checks.whole("warm_up", warm_up)
+    elif schedule is not None and schedule.first_switch is not None:
+        ticks = math.floor(schedule.first_switch / 3)
+    elif history.switches:
+        first = history.switches[0]
+        ticks = (first.episode if on_episodes else first.step) // 3
+    else:
+        ticks = 0
+    if not on_episodes or ticks == 0:
+        return min(ticks, history.steps)
+    ends = history.episode_ends
+    return int(ends[ticks - 1]) if ticks <= len(ends) else history.steps
+
+
+def _counter(steps: Any) -> Callable[[int], int]:
+    return lambda step: int(steps.searchsorted(step, "right"))

@@ -1,0 +1,36 @@
+"""The reference arm: a detector that is told of the true switches."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gym_switchmaze.rules import PerLane, rule
+from switchmaze_detectors.detector import Detector
+from switchmaze_detectors.steps import Steps
+
+
+@rule
+class OracleState(NamedTuple):
+    switched: PerLane
+
+    def update(self, steps: Steps) -> None:
+        for lane in range(steps.active[0]):
+            if self.switched[lane]:
+                self.switched[lane] = False
+                steps.raise_alarm(lane, 1)
+
+
+@dataclass(eq=False)
+class Oracle(Detector):
+    """SEES THE GROUND TRUTH. Alarms on the first step after each switch, which the loop tells it."""
+
+    name = "oracle"
+
+    def allocate(self, lanes: int, weight_count: int) -> OracleState:
+        return OracleState(np.zeros(lanes, bool))
+
+    def tell_of_switch(self) -> None:
+        if self._state is None:
+            self._start(0)
+        self._state.switched[0] = True

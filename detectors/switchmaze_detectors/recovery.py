@@ -1,0 +1,55 @@
+"""What a switch cost the agent, measured against the shortest path."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gym_switchmaze import Switch
+from gym_switchmaze.rules import Array
+from switchmaze_detectors.history import History
+
+#: Performance is averaged over this many episodes.
+WINDOW = 10
+#: An agent has recovered when its paths are within this factor of its own before the first switch.
+TOLERANCE = 1.25
+
+
+def recovery(
+    history: History, switches: Sequence[Switch]
+) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """The recovery columns of the run's row, and of each switch's."""
+    lengths = history.episode_lengths
+    run = {"final_episode_steps": float(lengths[-WINDOW:].mean()) if len(lengths) else None}
+    if history.maze is None:
+        return run, [{} for _ in switches]
+    finished = len(lengths)
+    # An unfinished last episode counts too, or an agent that is stuck for good would look perfect.
+    ends = np.append(history.episode_ends, history.steps)
+    lengths = np.diff(ends, prepend=0)
+    # An episode belongs to the layout in which it ends.
+    firsts = ends.searchsorted([switch.step for switch in switches], "right").tolist()
+    bounds = [0, *firsts, len(ends)]
+    paths = [history.maze.layouts[history.first_layout].shortest_path]
+    paths += [switch.shortest_path for switch in switches]
+    shortest = np.repeat(paths, np.diff(bounds))
+    excess = np.maximum(lengths - shortest, 0)
+    stretch = (lengths / shortest)[:finished]
+    before = stretch[: bounds[1]][-2 * WINDOW :]
+    target = TOLERANCE * before.mean() if len(before) else 0.0
+    per_switch = [
+        {
+            "excess_steps": int(excess[first:last].sum()),
+            "episodes_to_recover": _episodes_until(stretch[first:last], target),
+        }
+        for first, last in zip(firsts, bounds[2:], strict=True)
+    ]
+    return run | {"excess_steps": int(excess[bounds[1] :].sum())}, per_switch
+
+
+def _episodes_until(stretch: Array, target: float) -> int | None:
+    """The episodes before the first window of them that averages `target` or less."""
+    if len(stretch) < WINDOW:
+        return None
+    good = np.convolve(stretch, np.ones(WINDOW), "valid") <= target * WINDOW
+    return int(good.argmax()) if good.any() else None

@@ -1,0 +1,49 @@
+"""The latest transition of every lane: all that a compiled agent, detector or reaction sees."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gym_switchmaze.rules import Array, PerLane, rule
+
+
+@rule
+class Steps(NamedTuple):
+    active: Array  # [0]: lanes below this are running
+    obs: PerLane  # symbols; see `symbol_of`
+    action: PerLane
+    reward: PerLane
+    next_obs: PerLane
+    terminated: PerLane
+    truncated: PerLane
+    time: PerLane  # steps so far, this one included
+    episode_start: PerLane  # `time` when the running episode began
+    weights: Array  # [weight, lane]: the agent's own, after learning from this step
+    ended_count: Array  # [0]: how many lanes just ended an episode
+    ended: Array  # those lanes, first
+    alarm_count: Array  # [0]: how many lanes have an alarm
+    alarm: PerLane  # 0, or the estimated age of the change
+    rewrite_count: Array  # [0]: in how many lanes a reaction is replacing the weights
+    rewrite: PerLane
+
+    @classmethod
+    def allocate(cls, weights: Array) -> "Steps":
+        """Steps for as many lanes as `weights` has columns."""
+        lanes = weights.shape[1]
+        fields = {name: np.zeros(lanes, np.int64) for name in cls._fields}
+        fields |= {name: np.zeros(1, np.int64) for name in fields if name.endswith("_count")}
+        fields |= {name: np.zeros(lanes, bool) for name in ("terminated", "truncated", "rewrite")}
+        fields |= {"active": np.array([lanes]), "reward": np.zeros(lanes), "weights": weights}
+        return cls(**fields)
+
+    def episode_length(self, lane: int) -> int:
+        return self.time[lane] - self.episode_start[lane]
+
+    def raise_alarm(self, lane: int, age: int) -> None:
+        """Report a change that seems to have begun `age` steps ago, counting this step as 1."""
+        self.alarm_count[0] += self.alarm[lane] == 0
+        self.alarm[lane] = max(age, 1)
+
+    def ask_to_rewrite(self, lane: int) -> None:
+        self.rewrite_count[0] += not self.rewrite[lane]
+        self.rewrite[lane] = True

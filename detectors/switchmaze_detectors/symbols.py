@@ -1,0 +1,53 @@
+"""A discrete observation as one integer, which is how compiled rules see it."""
+
+import hashlib
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from gym_switchmaze.rules import Array
+
+SYMBOL_BITS = 62
+
+
+def symbol_of(obs: Any) -> int:
+    """An integer is its own symbol, and element i of a short 0/1 array is bit i.
+
+    Any other whole numbers, in arrays, tuples or dicts, are hashed.
+    """
+    if type(obs) is np.ndarray and obs.size <= SYMBOL_BITS:
+        return _short_array_symbol(obs.tobytes(), obs.dtype, obs.ndim)
+    if isinstance(obs, int | np.integer):
+        return int(obs)
+    if isinstance(obs, Mapping):
+        obs = tuple(obs[key] for key in sorted(obs))
+    if isinstance(obs, tuple):
+        return _hashed(repr([symbol_of(part) for part in obs]).encode())
+    if isinstance(obs, str):
+        return _hashed(obs.encode())
+    return _array_symbol(np.asarray(obs))
+
+
+@lru_cache(maxsize=4096)
+def _short_array_symbol(data: bytes, dtype: np.dtype, ndim: int) -> int:
+    values = np.frombuffer(data, dtype)
+    return _array_symbol(values if ndim else values.reshape(()))
+
+
+def _array_symbol(values: Array) -> int:
+    if values.dtype.kind not in "biuf" or not np.isfinite(values).all():
+        raise ValueError(f"an observation must hold finite numbers, got {values!r}")
+    whole = values.astype(np.int64)
+    if (whole != values).any():
+        raise ValueError(f"this needs discrete or binary observations, got {values!r}")
+    if whole.ndim == 0:
+        return int(whole)
+    if whole.size <= SYMBOL_BITS and not (whole >> 1).any():
+        return int(whole.ravel() @ (1 << np.arange(whole.size)))
+    return _hashed(whole.tobytes())
+
+
+def _hashed(data: bytes) -> int:
+    return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest()) >> (64 - SYMBOL_BITS)

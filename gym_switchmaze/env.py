@@ -1,0 +1,203 @@
+"""`SwitchMaze-v0`."""
+
+import operator
+import warnings
+from typing import Any, ClassVar
+
+import gymnasium as gym
+import numpy as np
+
+from gym_switchmaze import checks, rendering
+from gym_switchmaze.building import build_world, for_interpreter, seed_noise, seed_schedule
+from gym_switchmaze.events import Switch, drain, switches_in
+from gym_switchmaze.geometry import VIEWS
+from gym_switchmaze.layout import Cell, Layout
+from gym_switchmaze.observations import decode, observation_space
+from gym_switchmaze.rules import Array
+from gym_switchmaze.settings import Settings
+from gym_switchmaze.world import World
+
+ACTIONS = "0 (up), 1 (down), 2 (left) or 3 (right)"
+
+_VIEW_ROWS = list(VIEWS)
+# More rewinds in a row than a determinism check makes.
+_SUSPICIOUS_REWINDS = 4
+
+
+class SwitchMazeEnv(gym.Env):
+    """A maze that switches between layouts on a schedule. docs/environment.md lists its keywords.
+
+    Actions: 0 up, 1 down, 2 left, 3 right. A blocked move stays in place.
+
+    Observation: by default the 8 neighbouring cells NW N NE W E SW S SE, with 1 for blocked.
+
+    Rewards: `step_reward` on every step, plus `bump_reward` if the move was blocked, plus
+    `goal_reward` on reaching the goal.
+
+    Ending: an episode terminates at the goal. `gym.make` truncates it after 2,500 steps.
+
+    `reset(seed=...)` rewinds the schedule and `reset()` continues it. `info`, `switches`, `layout`
+    and `position` are ground truth, for scoring and not for agents.
+    """
+
+    metadata: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
+        "render_modes": ["ansi", "rgb_array", "human"],
+        "render_fps": 15,
+    }
+
+    def __init__(self, render_mode: str | None = None, **keywords: Any) -> None:
+        if render_mode is not None:
+            checks.one_of("render_mode", render_mode, self.metadata["render_modes"])
+        self.render_mode = render_mode
+        self._settings = Settings.of(**keywords)
+        self.observation_space = observation_space(self._settings)
+        self.action_space = gym.spaces.Discrete(4)
+        self._local = self._settings.observation == "local"
+        self._world: World = for_interpreter(build_world(self._settings, 1))
+        self._events: list[Array] = []
+        self._started = self._running = False
+        self._fruitless_rewinds = 0
+        self._window: rendering.Window | None = None
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        keep_schedule = read_reset_options(options).get("keep_schedule", False)
+        if seed is not None:
+            seed = checks.seed(seed)
+        super().reset(seed=seed)
+        if seed is None and not self._started:
+            seed = int(self.np_random.integers(2**62))
+        if seed is not None:
+            seed_noise(self._world, 0, seed)
+        if seed is not None and not (keep_schedule and self._started):
+            self._rewind(seed)
+        else:
+            self._fruitless_rewinds = min(self._fruitless_rewinds, 0)
+        self._started = self._running = True
+        symbol, switched = self._world.reset(0)
+        info = {"layout": self._world.layout[0], "switched": switched, "is_success": False}
+        return self._show(symbol), info
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        try:
+            move = operator.index(action)
+        except TypeError:
+            move = -1
+        if not 0 <= move < 4:
+            raise ValueError(f"an action is the integer {ACTIONS}; got {action!r}")
+        if not self._running:
+            raise gym.error.ResetNeeded("no episode is running: call reset() before step()")
+        world = self._world
+        symbol, reward, at_goal, switched = world.step(0, move)
+        self._running = not at_goal
+        info = {"layout": world.layout[0], "switched": switched, "is_success": at_goal}
+        return self._show(symbol), reward, at_goal, False, info
+
+    def switch(self, layout: int | None = None) -> None:
+        """Switch by hand, to a layout's index or else to the next, at the next step or reset.
+
+        Like a scheduled switch, it waits while it would strand the agent.
+        """
+        if not self._started:
+            raise gym.error.ResetNeeded("call reset() before switch()")
+        count = len(self._settings.layouts)
+        if layout is None:
+            layout = (self._world.layout[0] + 1) % count
+        self._world.request(0, checks.whole("layout", layout, 0, count - 1))
+
+    @property
+    def settings(self) -> Settings:
+        return self._settings
+
+    @property
+    def switches(self) -> tuple[Switch, ...]:
+        """The true switches since the last seeded reset."""
+        return switches_in(self._events, self._settings.layouts)
+
+    @property
+    def shortest_paths(self) -> tuple[int, ...]:
+        """The length of the shortest path in each layout."""
+        return tuple(layout.shortest_path for layout in self._settings.layouts)
+
+    @property
+    def layout(self) -> Layout:
+        return self._settings.layouts[self._world.layout[0]]
+
+    @property
+    def position(self) -> Cell:
+        return divmod(self._world.site[0] % self._world.cells, self._settings.shape[1])
+
+    @property
+    def clock(self) -> int:
+        """The schedule's clock. Pass it as `start_at` to resume from here."""
+        return self._world.timetable.clock[0]
+
+    @property
+    def steps(self) -> int:
+        """Steps since the last seeded reset."""
+        return self._world.steps[0]
+
+    def render(self) -> Any:
+        if self.render_mode is None:
+            gym.logger.warn('render() needs a mode, as in gym.make(..., render_mode="ansi")')
+            return None
+        if not self._started:
+            raise gym.error.ResetNeeded("call reset() before render()")
+        picture = draw_lane(self._settings, self._world, 0, self.render_mode)
+        if self.render_mode != "human":
+            return picture
+        self._window = self._window or rendering.Window()
+        self._window.show(picture, self.metadata["render_fps"])
+        return None
+
+    def close(self) -> None:
+        if self._window is not None:
+            self._window.close()
+            self._window = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_window": None}
+
+    def _show(self, symbol: int) -> Any:
+        """Finish a step or reset: keep its events, draw it if asked, and decode its observation."""
+        if self._world.log.used[0]:
+            self._events.append(drain(self._world.log, 0))
+        if self.render_mode == "human":
+            self.render()
+        if self._local:
+            return _VIEW_ROWS[symbol].copy()
+        if self._settings.observation == "position":
+            return symbol
+        return decode(self._settings, np.array([symbol]), self._world.noise)[0]
+
+    def _rewind(self, seed: int) -> None:
+        if self._fruitless_rewinds >= 0 and self.steps:
+            waiting = self._settings.schedule.first_switch is not None and not self._events
+            self._fruitless_rewinds = self._fruitless_rewinds + 1 if waiting else 0
+        if self._fruitless_rewinds == _SUSPICIOUS_REWINDS:
+            self._fruitless_rewinds = -1  # warn once
+            warnings.warn(
+                "reset(seed=...) rewinds the schedule, so a loop that seeds every episode never "
+                'sees a switch. Seed once, or pass options={"keep_schedule": True}.',
+                stacklevel=3,
+            )
+        seed_schedule(self._world, 0, seed)
+        self._world.rewind(0)
+        self._events = []
+
+
+def read_reset_options(options: dict[str, Any] | None, *extra: str) -> dict[str, Any]:
+    for key in options or ():
+        checks.one_of("a reset option", key, ("keep_schedule", *extra))
+    return options or {}
+
+
+def draw_lane(settings: Settings, world: World, lane: int, mode: str) -> Any:
+    """A lane as text or an image, with the cells that its last switch changed."""
+    previous = world.previous_layout[lane]
+    return (rendering.draw_text if mode == "ansi" else rendering.draw_image)(
+        settings.layouts[world.layout[lane]],
+        divmod(int(world.site[lane]) % world.cells, settings.shape[1]),
+        settings.layouts[previous] if previous >= 0 else None,
+    )

@@ -1,0 +1,117 @@
+"""The native vector env behind `gym.make_vec("SwitchMaze-v0", ...)`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from gym_switchmaze import checks
+from gym_switchmaze.copies import Copies, Sight
+from gym_switchmaze.env import SwitchMazeEnv, draw_lane, read_reset_options
+from gym_switchmaze.events import Switch
+from gym_switchmaze.observations import observation_space
+from gym_switchmaze.rules import Array
+from gym_switchmaze.settings import MAX_EPISODE_STEPS, Settings
+
+
+class SwitchMazeVectorEnv(VectorEnv):
+    """Equal, step for step, to a SyncVectorEnv of single envs, and takes their keywords.
+
+    Copies have their own clocks, unless `shared_clock` makes one count all their steps or episodes.
+    """
+
+    metadata = SwitchMazeEnv.metadata | {
+        "render_modes": ["ansi", "rgb_array"],
+        "autoreset_mode": AutoresetMode.NEXT_STEP,
+    }
+
+    def __init__(
+        self,
+        num_envs: int = 1,
+        *,
+        max_episode_steps: int | None = MAX_EPISODE_STEPS,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        shared_clock: bool = False,
+        render_mode: str | None = None,
+        **keywords: Any,
+    ) -> None:
+        if not isinstance(autoreset_mode, AutoresetMode):
+            checks.one_of("autoreset_mode", autoreset_mode, [mode.value for mode in AutoresetMode])
+        if render_mode is not None:
+            checks.one_of("render_mode", render_mode, self.metadata["render_modes"])
+        mode = AutoresetMode(autoreset_mode)
+        self._copies = Copies(
+            Settings.of(**keywords), num_envs, max_episode_steps, mode, shared_clock
+        )
+        self._same_step = mode is AutoresetMode.SAME_STEP
+        self.num_envs = self._copies.count
+        self._everyone = np.ones(self.num_envs, bool)
+        self.metadata = self.metadata | {"autoreset_mode": mode}
+        self.render_mode = render_mode
+        self.single_observation_space = observation_space(self.settings)
+        self.single_action_space = gym.spaces.Discrete(4)
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+
+    def reset(
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: dict[str, Any] | None = None,
+    ) -> tuple[Array, dict[str, Any]]:
+        options = read_reset_options(options, "reset_mask")
+        mask = np.asarray(options.get("reset_mask", self._everyone))
+        if mask.dtype != bool or mask.shape != (self.num_envs,):
+            raise ValueError(f"reset_mask must be {self.num_envs} booleans, got {mask!r}")
+        self._copies.reset(seed, mask, options.get("keep_schedule", False))
+        if isinstance(seed, int):
+            super().reset(seed=seed)
+        return self._copies.observations(), _info(self._copies.batch.latest, ~self._everyone, mask)
+
+    def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
+        copies = self._copies
+        copies.step(actions)
+        batch = copies.batch
+        terminated, truncated = batch.terminated.copy(), batch.truncated.copy()
+        info = _info(batch.latest, terminated, self._everyone, masked=False)
+        if self._same_step:
+            ended = terminated | truncated
+            lanes = ended.nonzero()[0]
+            if lanes.size:
+                info["is_success"][:] = False  # the reset's info replaces the step's
+                info["final_obs"] = final = np.empty(self.num_envs, object)
+                final[lanes] = np.fromiter(copies.final_observations(lanes), object, lanes.size)
+                info["final_info"] = _info(batch.final, terminated, ended)
+                info["_final_obs"], info["_final_info"] = ended, ended.copy()
+        return copies.observations(), batch.reward.copy(), terminated, truncated, info
+
+    def render(self) -> tuple[Any, ...] | None:
+        if self.render_mode is None:
+            return None
+        world = self._copies.world
+        return tuple(
+            draw_lane(self.settings, world, lane, self.render_mode) for lane in range(self.num_envs)
+        )
+
+    @property
+    def settings(self) -> Settings:
+        return self._copies.settings
+
+    @property
+    def switches(self) -> tuple[tuple[Switch, ...], ...]:
+        """Each copy's true switches, timed in that copy's own steps and episodes."""
+        return self._copies.switches
+
+
+def _info(sight: Sight, success: Array, mask: Array, masked: bool = True) -> dict[str, Any]:
+    return {
+        "layout": sight.layout * mask if masked else sight.layout.copy(),
+        "_layout": mask.copy(),
+        "switched": sight.switched & mask if masked else sight.switched.copy(),
+        "_switched": mask.copy(),
+        "is_success": success.copy(),
+        "_is_success": mask.copy(),
+    }
