@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gym_switchmaze import checks
+from gym_switchmaze.cells import most_layouts
 from gym_switchmaze.generate import (
     OBSTACLES,
     Seed,
@@ -34,7 +35,7 @@ def change_layout(layout: Any, kind: str, seed: Seed = None) -> Layout:
 def drift_layouts(layout: Any, count: int, seed: Seed = None) -> list[Layout]:
     """`count` layouts: `layout` first, then each one cell different from the one before."""
     layouts, rng = [read_layout(layout)], generator(seed)
-    most = 2**28 // max(layouts[0].walls.size, 256)  # keeps the list under 2 GB
+    most = most_layouts(layouts[0].walls.size)
     for _ in range(checks.whole("count", count, 1, most) - 1):
         layouts.append(_drift(layouts[-1], rng))
     return layouts
@@ -59,7 +60,7 @@ def _block(layout: Layout, rng: np.random.Generator) -> Layout:
 
 def _force_zigzag(layout: Layout, routes: Routes, rng: np.random.Generator) -> Layout | None:
     """Where no way leads round the routes, as in an empty room, try to bend them with walls."""
-    middle = rng.choice([0, layout.shortest_path, rng.integers(layout.shortest_path)])
+    middle = rng.choice([0, layout.shortest_path, int(rng.integers(layout.shortest_path))])
     nearby = (routes.stages >= 0) & (np.abs(routes.stages - middle) < 16) & _changeable(layout)
     nearby &= routes.widths[routes.stages] > 1
     added = nearby & (rng.random(layout.shape) < 0.3)
