@@ -6,7 +6,7 @@ from gym_switchmaze.rules import Array, rule
 
 #: (row, column) offsets of the actions up, down, left and right.
 MOVES = ((-1, 0), (1, 0), (0, -1), (0, 1))
-#: Offsets of the view's cells NW N NE W E SW S SE. Bit i of a *view code* is 1 if cell i is blocked.
+#: Offsets of the view's cells NW N NE W E SW S SE. A *view code* has bit i set if cell i blocks.
 NEIGHBOURS = ((-1, -1), (-1, 0), (-1, 1), (0, -1), (0, 1), (1, -1), (1, 0), (1, 1))
 #: The bit of a view code that blocks each action.
 BLOCKING_BIT = tuple(NEIGHBOURS.index(offset) for offset in MOVES)

@@ -28,7 +28,7 @@ class Schedule:
         """Build a schedule from the env's keywords, of which the first three may be None."""
         if sum(value is not None for value in (switch_at, switch_every, switch_rate)) > 1:
             raise ValueError("give only one of switch_at, switch_every and switch_rate")
-        listed = [] if switch_at is None else np.atleast_1d(np.array(switch_at, object))
+        listed: Any = [] if switch_at is None else np.atleast_1d(np.array(switch_at, object))
         ticks = tuple(checks.whole("each value of switch_at", tick, 1) for tick in listed)
         for earlier, later in pairwise(ticks):
             if later <= earlier:

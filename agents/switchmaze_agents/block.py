@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from threading import Event
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,7 +37,6 @@ class Recipe:
     detectors: Sequence[Detector]
     reaction: Reaction | None
     episodes: int
-    steps: int
     step_limit: int
     keep_weights: bool
 
@@ -48,10 +47,16 @@ class Recipe:
         return [state, *(part.allocate(lanes, len(weights)) for part in listeners)], weights
 
 
-class Block:
-    """Runs (maze, seed) pairs whose mazes differ at most in their layouts."""
+class Run(NamedTuple):
+    maze: Settings
+    seed: int
+    steps: int  # at most
 
-    def __init__(self, recipe: Recipe, runs: Sequence[tuple[Settings, int]]) -> None:
+
+class Block:
+    """Trains runs whose mazes differ at most in their layouts."""
+
+    def __init__(self, recipe: Recipe, runs: Sequence[Run]) -> None:
         self.recipe, self.runs = recipe, runs
         self.labels = distinct_labels(recipe.detectors)
         fresh = [array for state in recipe.allocate(1)[0] for _, array in lane_arrays(state)]
@@ -60,11 +65,11 @@ class Block:
             lanes = max(lanes // 5, 1)
         self.first_slots: dict[int, int] = {}
         layouts: list[Layout] = []
-        for maze, _ in runs:
+        for maze, _, _ in runs:
             if self.first_slots.setdefault(id(maze), len(layouts)) == len(layouts):
                 layouts += maze.layouts
         capacity = _LOG_EVENTS + 2 * (EVENTS_PER_STEP + 1 + len(recipe.detectors))
-        self.world = build_world(runs[0][0], lanes, layouts=layouts, log_capacity=capacity)
+        self.world = build_world(runs[0].maze, lanes, layouts=layouts, log_capacity=capacity)
         states, weights = recipe.allocate(lanes)
         self.agent_state = states[0]
         self.steps = Steps.allocate(weights)._replace(
@@ -74,7 +79,9 @@ class Block:
         part_arrays = [array for state in states for _, array in lane_arrays(state)]
         self.refills = list(zip(part_arrays, (array[0] for array in fresh), strict=True))
         own = (self.world, self.steps, self.loop)
-        self.arrays = part_arrays + [array for state in own for _, array in lane_arrays(state)]
+        self.last_step = np.zeros(lanes, np.int64)
+        self.arrays = [self.last_step, *part_arrays]
+        self.arrays += [array for state in own for _, array in lane_arrays(state)]
 
     def histories(self, stop: Event) -> Iterator[tuple[int, History]]:
         """Yield each run's index and history as it finishes, until done or told to `stop`."""
@@ -88,9 +95,9 @@ class Block:
         while running and not stop.is_set():
             active = self.steps.active[0] = len(running)
             self._begin()
-            loop.rounds[0] = min(_MOST_ROUNDS, self.recipe.steps - world.steps[:active].max())
+            loop.rounds[0] = min(_MOST_ROUNDS, (self.last_step - world.steps)[:active].min())
             self._run()
-            done = loop.finished[:active] | (world.steps[:active] == self.recipe.steps)
+            done = loop.finished[:active] | (world.steps == self.last_step)[:active]
             # Last lane first, so that closing a gap never moves a lane still to be looked at.
             for lane in np.flatnonzero(done | (world.log.used[:active] > loop.log_limit))[::-1]:
                 index, events = running[lane]
@@ -141,7 +148,7 @@ class Block:
         self._run = bind(Loop.run, *arguments, nogil=True)
 
     def _fill(self, lane: int, index: int) -> None:
-        maze, seed = self.runs[index]
+        maze, seed, self.last_step[lane] = self.runs[index]
         for array, fresh in self.refills:
             array[lane] = fresh
         seed_agent(self.agent_state, lane, seed)
@@ -152,7 +159,7 @@ class Block:
         self.loop.finished[lane] = True
 
     def _history(self, lane: int, index: int, events: Array) -> History:
-        recipe, (maze, seed) = self.recipe, self.runs[index]
+        recipe, (maze, seed, _) = self.recipe, self.runs[index]
         weights = self.steps.weights[:, lane]
         if not np.isfinite(weights).all():
             raise FloatingPointError(

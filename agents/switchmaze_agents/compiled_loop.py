@@ -11,7 +11,7 @@ from gym_switchmaze import MAX_EPISODE_STEPS, Settings, checks
 from gym_switchmaze.copies import step_limit
 from gym_switchmaze.observations import observation_space
 from switchmaze_agents.agent import Agent
-from switchmaze_agents.block import Block, Recipe
+from switchmaze_agents.block import Block, Recipe, Run
 from switchmaze_agents.plain_loop import run_limits
 from switchmaze_agents.reactions import Reaction
 from switchmaze_detectors import Detector, History
@@ -25,7 +25,7 @@ def train_many(
     *,
     seeds: Iterable[int],
     episodes: int | None = None,
-    steps: int | None = None,
+    steps: int | Sequence[int] | None = None,
     reaction: Reaction | None = None,
     max_episode_steps: int | None = MAX_EPISODE_STEPS,
     jobs: int | None = None,
@@ -33,9 +33,9 @@ def train_many(
 ) -> list[History]:
     """A history for each seed, the same as `train` gives with that seed for both env and agent.
 
-    `maze` is `Settings.of(**env_keywords)`, or a list with one for each seed. The agent, detectors
-    and reaction only supply settings: every run starts afresh, and they are left untouched.
-    `jobs` is the number of threads, by default one a core.
+    `maze` is `Settings.of(**env_keywords)`, or a list with one for each seed; `steps` may be a list
+    too. The agent, detectors and reaction only supply settings: every run starts afresh, and they
+    are left untouched. `jobs` is the number of threads, by default one a core.
     """
     from joblib import Parallel, cpu_count, delayed
 
@@ -44,8 +44,14 @@ def train_many(
     if not isinstance(mazes, Sequence) or len(mazes) != len(seeds):
         raise ValueError("maze must be Settings.of(**env_keywords), or a list with one a seed")
     detectors = checked_detectors(detectors)
-    limits = *run_limits(episodes, steps), step_limit(max_episode_steps)
-    recipe = Recipe(agent, detectors, reaction, *limits, keep_weights)
+    lengths: Any = steps if isinstance(steps, Sequence) else [steps] * len(seeds)
+    limits = [run_limits(episodes, each) for each in lengths]
+    if not seeds or len(limits) != len(seeds):
+        raise ValueError("give at least one seed, and steps as a number or a list with one a seed")
+    runs = [Run(one, seed, last) for one, seed, (_, last) in zip(mazes, seeds, limits, strict=True)]
+    recipe = Recipe(
+        agent, detectors, reaction, limits[0][0], step_limit(max_episode_steps), keep_weights
+    )
     alike: dict[Any, list[int]] = {}
     for index, each in enumerate(mazes):
         alike.setdefault((each.shape, replace(each, name="", layouts=())), []).append(index)
@@ -57,7 +63,7 @@ def train_many(
     stop = Event()
 
     def work(indices: list[int]) -> None:
-        block = Block(recipe, [(mazes[index], seeds[index]) for index in indices])
+        block = Block(recipe, [runs[index] for index in indices])
         histories.update((indices[run], history) for run, history in block.histories(stop))
 
     shares = [each[job::jobs] for each in alike.values() for job in range(min(jobs, len(each)))]

@@ -26,7 +26,7 @@ class Reaction(Listener):
         """Meet the agent, before it trains. Its `weights` must be an array that can be assigned."""
         if getattr(agent, "weights", None) is None:
             raise ValueError(f"{self.label} replaces the agent's weights, but it has none")
-        if self._state is None:
+        if self._steps is None:
             weights = np.asarray(agent.weights)
             self._start(weights.size)
             if not isinstance(agent, Agent):  # ours begin at zero, however trained they are now

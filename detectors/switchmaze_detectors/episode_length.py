@@ -38,7 +38,7 @@ class EpisodeLengthState(NamedTuple):
 class EpisodeLength(Detector):
     """After each episode, compares the last `window` lengths with the `window` before them.
 
-    It alarms if their mean is outside the earlier mean ± z·s, with z the normal quantile of `level`.
+    It alarms if their mean is outside the earlier mean ± z·s, z being `level`'s normal quantile.
     """
 
     name = "episode-length"

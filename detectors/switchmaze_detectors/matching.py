@@ -8,6 +8,7 @@ alarms on them are false.
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 from gym_switchmaze import checks
@@ -56,9 +57,7 @@ def match(
     warm = warm_up_steps(history, warm_up)
     switches = [switch for switch in history.switches if switch.step < history.steps]
     bounds = [*(switch.step for switch in switches), history.steps]
-    windows = [
-        (start, min(start + reach, end)) for start, end in zip(bounds, bounds[1:], strict=False)
-    ]
+    windows = [(start, min(start + reach, end)) for start, end in pairwise(bounds)]
     run_recovery, switch_recovery = recovery(history, switches)
 
     def quiet(name: str, up_to: Callable[[int], int]) -> Row:

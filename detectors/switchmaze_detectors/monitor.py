@@ -20,7 +20,7 @@ class Monitor:
         self.labels = distinct_labels(self.detectors)
         self.uses_weights = any(getattr(each, "uses_weights", True) for each in self.detectors)
         self.steps = 0
-        self._alarms: list[list[tuple[int, int]]] = [[] for _ in self.detectors]
+        self._alarms: list[dict[int, int]] = [{} for _ in self.detectors]  # age by step
         self._episode_ends: list[int] = []
         self._episode_returns: list[float] = []
         self._return = 0.0
@@ -46,7 +46,7 @@ class Monitor:
         for index, detector in enumerate(self.detectors):
             if detector.update(transition, weights):
                 alarmed[self.labels[index]] = age = getattr(detector, "change_age", 1)
-                self._alarms[index].append((self.steps, age))
+                self._alarms[index][self.steps] = age
         if transition.terminated or transition.truncated:
             self.end_episode()
         return alarmed
@@ -61,7 +61,7 @@ class Monitor:
     def history(self, **labels: Any) -> History:
         ends = np.array(self._episode_ends, np.int64)
         alarms = {
-            label: alarms_of(detector, *np.reshape(raised, (-1, 2)).T, ends, self.steps)
+            label: alarms_of(detector, list(raised), list(raised.values()), ends, self.steps)
             for label, detector, raised in zip(
                 self.labels, self.detectors, self._alarms, strict=True
             )

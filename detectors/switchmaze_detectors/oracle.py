@@ -23,7 +23,7 @@ class OracleState(NamedTuple):
 
 @dataclass(eq=False)
 class Oracle(Detector):
-    """SEES THE GROUND TRUTH. Alarms on the first step after each switch, which the loop tells it."""
+    """SEES THE GROUND TRUTH. Told of each switch, it alarms on the first step after."""
 
     name = "oracle"
 

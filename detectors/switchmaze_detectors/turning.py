@@ -46,8 +46,8 @@ class Turning(NamedTuple):
 
     @classmethod
     def allocate(cls, lanes: int, span: int, weight_count: int) -> "Turning":
-        rings = np.zeros((2, lanes, span, weight_count))
-        return cls(*rings, np.zeros(lanes, np.int64), *np.zeros((2, weight_count)))
+        snapshots, headings = np.zeros((2, lanes, span, weight_count))
+        return cls(snapshots, headings, np.zeros(lanes, np.int64), *np.zeros((2, weight_count)))
 
     def sample(self, steps: Steps, lane: int) -> tuple[bool, float]:
         """Returns whether two spans have passed, and the mean angle between the last two."""
