@@ -85,7 +85,7 @@ def codes_from_array(array: Array) -> Array:
 
 
 def as_text(value: object) -> str:
-    return value.decode() if isinstance(value, bytes) else str(value)
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
 def layout_from_codes(codes: Array, start: Cell | None, goal: Cell | None) -> Layout:

@@ -18,6 +18,7 @@ from gym_switchmaze.cells import (
     as_text,
     check_rectangle,
     codes_from_array,
+    codes_from_rows,
     layout_from_codes,
 )
 from gym_switchmaze.files import blaming, read_lines
@@ -35,7 +36,7 @@ def read_layouts(
     """Read the env's `layouts` keyword: a list of anything that `read_layout` takes."""
     if isinstance(sources, str | bytes | os.PathLike | Layout) or _dimensions(sources) == 2:
         raise ValueError(_ONE_LAYOUT)
-    if not isinstance(sources, Iterable) or isinstance(sources, Mapping | Set):
+    if not np.iterable(sources) or isinstance(sources, Mapping | Set):
         raise ValueError(f"layouts must be a list of layouts, got {type(sources).__name__}")
     sources = list(sources)
     if len(sources) > 1 and all(map(_could_be_row, sources)) and any(map(_is_mere_row, sources)):
@@ -85,7 +86,7 @@ def _codes(source: Any, start_given: bool) -> Array:
             return _codes_from_lines(map(as_text, source), start_given)
         if all(isinstance(row, list | tuple) or _dimensions(row) == 1 for row in source):
             check_rectangle([len(row) for row in source])
-            return codes_from_array(np.array(source))
+            return codes_from_rows([list(map(as_text, row)) for row in source])
     raise ValueError(
         "expected a list of rows, a multi-line string, a 2-D array or a path, "
         f"got {reprlib.repr(source)}"

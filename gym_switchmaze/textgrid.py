@@ -50,7 +50,7 @@ def _split_lines(text: Iterable[str]) -> list[_Line]:
     lines, count = [], 0
     for number, raw in enumerate(text, 1):
         line = raw.rstrip().rstrip(_SEPARATORS + " ").lstrip(" ")  # a leading tab may end a cell
-        if not line.strip(_SEPARATORS + ' "') or line.lstrip().startswith("//"):
+        if not line.strip(_SEPARATORS + ' "') or line.lstrip().startswith(("//", "```")):
             continue
         inner = line.lstrip()
         separator = next((mark for mark in _SEPARATORS if mark in inner), None)

@@ -38,6 +38,7 @@ VARIANTS = {
     "trailing spaces": TEXT.replace("\n", " \t\n"),
     "indented": "\t" + TEXT.replace("\n", "\n    "),
     "lower case": TEXT.lower(),
+    "pasted from markdown": f"```\n{TEXT}```\n",
     "titles": "Maze 1\nThe west wing, 2024-05-01\n\n" + TEXT + "drawn by me\n",
     "comments": "# my maze\n" + TEXT.replace("......\n", "......\n# halfway\n") + "// ####\n",
     "spaces": "# the first maze\n" + split_by(" "),
@@ -97,6 +98,12 @@ def test_lists_that_only_look_like_one_layout():
         read_layouts(["before.txt", "after.txt"])
 
 
+@pytest.mark.parametrize("sources", [None, 3, np.array(1), {"before": ROWS}, {TEXT}])
+def test_layouts_come_in_a_list(sources):
+    with pytest.raises(ValueError, match="layouts must be a list of layouts, got"):
+        read_layouts(sources)
+
+
 def test_frozen_lake_holes_are_walls():
     expected = ["S...", ".#.#", "...#", "#..G"]
     assert read_layout(gym.make("FrozenLake-v1").unwrapped.desc).rows() == expected
@@ -135,6 +142,7 @@ def test_npy_files_hold_no_pickle(tmp_path):
         (np.array([[2, 0.5], [0, 3]]), "unknown cell '0.5' at row 0, column 1"),
         (np.array([[2, 0], [np.nan, 3]]), "unknown cell 'nan' at row 1, column 0"),
         ([[2, None], [0, 3]], "unknown cell 'None' at row 0, column 1"),
+        ([[2, [0]], [0, 3]], r"unknown cell '\[0\]' at row 0, column 1"),
         (np.zeros((2, 2, 2)), r"shape \(2, 2, 2\)"),
         ("before\n" + TEXT, "if that is a title or a header, start it with //"),
         ("0,1,2\n2,0,0\n0,0,3", "first row, 0 1 2, could be labels or cells"),
