@@ -1,5 +1,6 @@
 """Change detectors, and fair scores for them."""
 
+from switchmaze_detectors.auto import Auto
 from switchmaze_detectors.detector import AnyDetector, Detector
 from switchmaze_detectors.episode_angle import EpisodeAngle
 from switchmaze_detectors.episode_length import EpisodeLength
@@ -7,6 +8,7 @@ from switchmaze_detectors.history import Alarms, History
 from switchmaze_detectors.oracle import Oracle
 from switchmaze_detectors.scoring import score
 from switchmaze_detectors.step_angle import StepAngle, StepAngleLinear
+from switchmaze_detectors.surprise import Surprise
 from switchmaze_detectors.weight_variance import WeightVariance
 
 #: The built-in detectors, by their names in experiment files and tables.
@@ -18,6 +20,8 @@ DETECTORS: dict[str, type[Detector]] = {
         EpisodeAngle,
         StepAngle,
         StepAngleLinear,
+        Surprise,
+        Auto,
         Oracle,
     )
 }
@@ -26,6 +30,7 @@ __all__ = [
     "DETECTORS",
     "Alarms",
     "AnyDetector",
+    "Auto",
     "Detector",
     "EpisodeAngle",
     "EpisodeLength",
@@ -33,6 +38,7 @@ __all__ = [
     "Oracle",
     "StepAngle",
     "StepAngleLinear",
+    "Surprise",
     "WeightVariance",
     "score",
 ]
