@@ -14,13 +14,13 @@ MAX_EPISODE_STEPS = 2500
 MAX_TOTAL_CELLS = 2**27
 OBSERVATIONS = ("local", "position", "grid")
 
-_TIMING = ("switch_at", "switch_every", "switch_rate")
+TIMING = ("switch_at", "switch_every", "switch_rate")
 DEFAULTS: dict[str, Any] = {
     "scenario": "paper-1",
     "layouts": None,
     "start": None,
     "goal": None,
-    **dict.fromkeys(_TIMING),
+    **dict.fromkeys(TIMING),
     "clock": "episodes",
     "start_at": 0,
     "observation": "local",
@@ -54,12 +54,12 @@ class Settings:
         name = checks.one_of("scenario", given.get("scenario", DEFAULTS["scenario"]), SCENARIOS)
         values = DEFAULTS | SCENARIOS[name] | given
         layouts = _layouts(values, own="layouts" in given)
-        if len(layouts) == 1 or given.keys() & _TIMING:
-            values |= {key: given.get(key) for key in _TIMING}
+        if len(layouts) == 1 or given.keys() & TIMING:
+            values |= {key: given.get(key) for key in TIMING}
         settings = cls(
             "custom" if "layouts" in given else name,
             layouts,
-            Schedule.checked(*(values[key] for key in (*_TIMING, "clock", "start_at"))),
+            Schedule.checked(*(values[key] for key in (*TIMING, "clock", "start_at"))),
             checks.one_of("observation", values["observation"], OBSERVATIONS),
             checks.real("slip", values["slip"], 0, 1),
             checks.real("sensor_noise", values["sensor_noise"], 0, 1),
@@ -73,6 +73,13 @@ class Settings:
                 stacklevel=2,
             )
         return settings
+
+    def keywords(self) -> dict[str, Any]:
+        """Env keywords that give this maze."""
+        keywords = {key: value for key, value in vars(self).items() if key in DEFAULTS}
+        keywords |= vars(self.schedule) | {"layouts": list(self.layouts)}
+        timing = {key: value for key in TIMING if (value := keywords.pop(key))}
+        return keywords | (timing or {"switch_at": ()})
 
     @property
     def shape(self) -> tuple[int, int]:

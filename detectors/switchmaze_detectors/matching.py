@@ -36,6 +36,7 @@ SWITCH_COLUMNS = (
     "seed",
     "switch",
     "step",
+    "window",
     "delay",
     "floor",
     "met",
@@ -54,7 +55,7 @@ def match(
 ) -> list[tuple[Row, list[Row]]]:
     """For each detector, its row for the run and its rows for the switches."""
     reach = history.steps if horizon is None else checks.whole("horizon", horizon, 1)
-    warm = warm_up_steps(history, warm_up)
+    warm = _steps_in(history, warm_up_ticks(history, warm_up))
     switches = [switch for switch in history.switches if switch.step < history.steps]
     bounds = [*(switch.step for switch in switches), history.steps]
     windows = [(start, min(start + reach, end)) for start, end in pairwise(bounds)]
@@ -89,6 +90,7 @@ def match(
             "seed": history.seed,
             "switch": index,
             "step": switch.step,
+            "window": windows[index][1] - switch.step,
             "floor": switch.floor,
             "met": history.maze is None or switch.floor is not None,
             **switch_recovery[index],
@@ -112,26 +114,27 @@ def match(
     ]
 
 
-def warm_up_steps(history: History, warm_up: int | None) -> int:
-    """The warm-up in steps, from ticks of the run's clock.
-
-    By default it is a third of the time to the first switch.
-    """
-    schedule = history.maze.schedule if history.maze else None
-    on_episodes = schedule is not None and schedule.clock == "episodes"
+def warm_up_ticks(history: History, warm_up: int | None) -> int:
+    """The warm-up on the run's clock: by default a third of the time to the first switch."""
     if warm_up is not None:
-        ticks = checks.whole("warm_up", warm_up)
-    elif schedule is not None and schedule.first_switch is not None:
-        ticks = math.floor(schedule.first_switch / 3)
-    elif history.switches:
+        return checks.whole("warm_up", warm_up)
+    if history.maze is not None and history.maze.schedule.first_switch is not None:
+        return math.floor(history.maze.schedule.first_switch / 3)
+    if history.switches:
         first = history.switches[0]
-        ticks = (first.episode if on_episodes else first.step) // 3
-    else:
-        ticks = 0
-    if not on_episodes or ticks == 0:
+        return (first.episode if _on_episodes(history) else first.step) // 3
+    return 0
+
+
+def _steps_in(history: History, ticks: int) -> int:
+    if not _on_episodes(history) or ticks == 0:
         return min(ticks, history.steps)
     ends = history.episode_ends
     return int(ends[ticks - 1]) if ticks <= len(ends) else history.steps
+
+
+def _on_episodes(history: History) -> bool:
+    return history.maze is not None and history.maze.schedule.clock == "episodes"
 
 
 def _counter(steps: Any) -> Callable[[int], int]:

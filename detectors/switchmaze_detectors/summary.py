@@ -139,6 +139,19 @@ class Pool:
         return row
 
 
+def mean_with_interval(values: Any, units: Any) -> tuple[float, float, float]:
+    """A mean and its 95% interval, resampling whole units."""
+    if not len(values):
+        return math.nan, math.nan, math.nan
+    _, index, counts = np.unique(np.asarray(units), return_inverse=True, return_counts=True)
+    totals = np.bincount(index, np.asarray(values, np.float64))
+    mean = float(totals.sum() / counts.sum())
+    if len(counts) == 1:
+        return mean, math.nan, math.nan
+    draws = [(weights @ totals) / (weights @ counts) for weights in resamples(len(counts))]
+    return mean, *interval(np.concatenate(draws))
+
+
 def resamples(units: int) -> Iterator[Array]:
     """Bootstrap resamples as batches of unit weights; always the same for a number of units."""
     rng = np.random.default_rng(0)

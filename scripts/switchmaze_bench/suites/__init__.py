@@ -11,6 +11,7 @@ from importlib.resources import files
 from typing import Any
 
 from gym_switchmaze import Settings, checks
+from gym_switchmaze.settings import TIMING
 
 HORIZON = 5000
 SPLITS = ("dev", "test")
@@ -26,7 +27,10 @@ class Suite:
     def mazes(self, split: str, change: str | None = None, **overrides: Any) -> list[Settings]:
         """The mazes of a split, or only those with one kind of `change`."""
         entries = self.entries(split, change)
-        return [Settings.of(**self.keywords | overrides, layouts=each) for each in entries]
+        keywords = dict(self.keywords)
+        if overrides.keys() & TIMING:
+            keywords |= dict.fromkeys(TIMING)
+        return [Settings.of(**keywords | overrides, layouts=each) for each in entries]
 
     def entries(self, split: str, change: str | None = None) -> list[list[list[str]]]:
         """Each maze's layouts, as rows."""

@@ -1,0 +1,3 @@
+from switchmaze_bench.cli import main
+
+main()

@@ -1,0 +1,124 @@
+"""The `switchmaze` command. Each subcommand imports what it needs, so `--help` is quick."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+app = typer.Typer(
+    help="The world changed: how soon did the agent notice, how often was it wrong, "
+    "and how fast did it recover?",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Seed = Annotated[int, Option(min=0, help="The first seed.")]
+Jobs = Annotated[int | None, Option(help="Local workers.  [default: one a core]")]
+Out = Annotated[Path, Option(help="The folder for the results.")]
+Mazes = Annotated[
+    list[str] | None,
+    Argument(help="A scenario's name, or layout files.  [default: paper-1]", metavar="MAZE..."),
+]
+Start = Annotated[tuple[int, int] | None, Option(help="Row and column, for files that mark none.")]
+
+
+@app.command()
+def reproduce(
+    runs: Annotated[int, Option(min=1, help="Runs on each maze.")] = 100,
+    seed: Seed = 0,
+    out: Annotated[Path | None, Option(help="[default: a folder under results/]")] = None,
+    jobs: Jobs = None,
+    dyna: Annotated[bool, Option("--dyna", help="Also draw Sutton and Barto's curves.")] = False,
+) -> None:
+    """Rerun the experiment of Yamamoto et al.: both tables, and figures 3-7."""
+    from switchmaze_bench.reproduction import reproduce
+
+    reproduce(runs, seed, out, jobs, dyna)
+
+
+@app.command()
+def run(
+    file: Annotated[Path, Argument(help="An experiment, in TOML.")],
+    out: Out,
+    jobs: Jobs = None,
+    scheduler: Annotated[str | None, Option(help="A Dask scheduler's address.")] = None,
+) -> None:
+    """Run an experiment file. Running it again resumes."""
+    from switchmaze_bench.runner import run
+    from switchmaze_bench.terminal import print_results
+
+    results = run(file, out, jobs=jobs, scheduler=scheduler, show_progress=True)
+    print_results(results, out)
+    if len(results.failures):
+        raise typer.Exit(1)
+
+
+@app.command()
+def report(folder: Annotated[Path, Argument(help="A results folder.")]) -> None:
+    """Write one HTML page, with figures and tables for a paper."""
+    from switchmaze_bench.reporting import report
+
+    typer.echo(f"Wrote {report(folder)}")
+
+
+@app.command()
+def generalize(out: Out) -> None:
+    """Run the experiment of Yamane and Yamauchi: path finding on unseen and larger maps."""
+    raise NotImplementedError
+
+
+@app.command()
+def show(
+    mazes: Mazes = None,
+    out: Annotated[Path | None, Option(help="Also write a picture, such as maze.png.")] = None,
+    start: Start = None,
+    goal: Start = None,
+) -> None:
+    """Draw a scenario or layout files."""
+    from switchmaze_bench.viewing import maze_keywords, show
+
+    show(maze_keywords(mazes, start, goal), out)
+
+
+@app.command()
+def watch(
+    mazes: Mazes = None,
+    out: Annotated[Path, Option(help="The GIF to write.")] = Path("switch.gif"),
+    agent: Annotated[str, Option(help="A built-in agent.")] = "sga",
+    detector: Annotated[
+        list[str] | None, Option(help="Repeat for several.  [default: auto, step-angle]")
+    ] = None,
+    observation: Annotated[str, Option(help="local or position.")] = "local",
+    before: Annotated[int, Option(min=0, max=2000, help="Steps shown before the switch.")] = 45,
+    after: Annotated[int, Option(min=1, max=2000, help="Steps shown after it.")] = 135,
+    seed: Seed = 0,
+    start: Start = None,
+    goal: Start = None,
+) -> None:
+    """Make a GIF of an agent meeting a switch, with its alarms."""
+    from switchmaze_bench.animation import watch
+    from switchmaze_bench.viewing import maze_keywords
+
+    keywords = maze_keywords(mazes, start, goal) | {"observation": observation}
+    watch(keywords, agent, detector or ["auto", "step-angle"], seed, before, after, out)
+    typer.echo(f"Wrote {out}")
+
+
+@app.command("list")
+def list_parts() -> None:
+    """Name the scenarios, suites, agents, detectors and reactions."""
+    from switchmaze_bench.viewing import list_parts
+
+    list_parts()
+
+
+def main() -> None:
+    try:
+        app()
+    except (ValueError, OSError, ModuleNotFoundError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(2)
