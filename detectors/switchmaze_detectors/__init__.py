@@ -6,6 +6,7 @@ from switchmaze_detectors.episode_angle import EpisodeAngle
 from switchmaze_detectors.episode_length import EpisodeLength
 from switchmaze_detectors.history import Alarms, History
 from switchmaze_detectors.oracle import Oracle
+from switchmaze_detectors.river_adapter import River
 from switchmaze_detectors.scoring import score
 from switchmaze_detectors.step_angle import StepAngle, StepAngleLinear
 from switchmaze_detectors.surprise import Surprise
@@ -36,6 +37,7 @@ __all__ = [
     "EpisodeLength",
     "History",
     "Oracle",
+    "River",
     "StepAngle",
     "StepAngleLinear",
     "Surprise",

@@ -1,0 +1,119 @@
+"""Runs any of river's drift detectors on a signal drawn from an agent's experience."""
+
+import inspect
+import math
+from typing import Any
+
+import numpy as np
+
+from gym_switchmaze import Transition, checks
+from gym_switchmaze.rules import Array
+
+#: Each signal's default interval: in episodes for "episode-length", else in steps.
+INTERVALS = {"reward": 1, "episode-length": 1, "weight-movement": 20}
+
+
+class River:
+    """Gives a river drift detector one value of the `signal` every `interval`.
+
+    `detector` is an object such as `river.drift.ADWIN()`, or the name of a class in `river.drift`
+    followed by its parameters. The value is the interval's mean reward, its mean episode length,
+    or the mean absolute change of the weights across it.
+
+    >>> River("ADWIN", "episode-length", delta=0.01).label
+    'river-adwin(episode-length, delta=0.01)'
+    """
+
+    def __init__(
+        self,
+        detector: Any,
+        signal: str = "reward",
+        *,
+        interval: int | None = None,
+        **parameters: Any,
+    ) -> None:
+        self.detector = _river_detector(detector, parameters)
+        self.signal = checks.one_of("signal", signal, INTERVALS)
+        self.interval = checks.whole(
+            "interval", INTERVALS[signal] if interval is None else interval, 1
+        )
+        self.uses_weights = signal == "weight-movement"
+        shown = [signal, *_changed_parameters(self.detector)]
+        if self.interval != INTERVALS[signal]:
+            shown.append(f"interval={self.interval}")
+        self.label = f"river-{type(self.detector).__name__.lower()}({', '.join(shown)})"
+        #: After an alarm: the steps that its last value covered. river gives no better estimate.
+        self.change_age = 0
+        self._by_episode = signal == "episode-length"
+        self._steps = self._episodes = 0  # since the last value
+        self._reward = 0.0
+        self._weights: Array | None = None
+
+    def update(self, transition: Transition, weights: Any = None) -> bool:
+        """See one step and the agent's weights after it. Returns True on an alarm."""
+        self._steps += 1
+        if self._by_episode:
+            if not (transition.terminated or transition.truncated):
+                return False
+            self._episodes += 1
+            if self._episodes < self.interval:
+                return False
+            return self._test(self._steps / self.interval)
+        if not self.uses_weights:
+            self._reward += transition.reward
+            return self._steps == self.interval and self._test(self._reward / self.interval)
+        return self._steps == self.interval and self._test_movement(weights)
+
+    def test_steps(self, episode_ends: Array, steps: int) -> Array | None:
+        """The steps of a run at which river gets a value, or None for every step."""
+        if self._by_episode:
+            return episode_ends[self.interval - 1 :: self.interval]
+        first = self.interval * (2 if self.uses_weights else 1)
+        return None if first == 1 else np.arange(first, steps + 1, self.interval)
+
+    def _test_movement(self, weights: Any) -> bool:
+        if weights is None or not np.size(weights):
+            raise ValueError(f"{self.label} watches the agent's weights, but got none")
+        before, now = self._weights, np.array(weights, np.float64).ravel()
+        self._weights = now
+        if before is None:
+            self._steps = 0
+            return False
+        if now.size != before.size:
+            raise ValueError(f"{self.label} got {now.size} weights after {before.size} before")
+        return self._test(np.abs(now - before).sum() / now.size)
+
+    def _test(self, value: float) -> bool:
+        # One NaN would silence river's detectors for good.
+        if not math.isfinite(value):
+            raise ValueError(f"{self.label} got the {self.signal} {value}; it must be finite")
+        self.change_age = self._steps
+        self._steps = self._episodes = 0
+        self._reward = 0.0
+        self.detector.update(float(value))
+        return bool(self.detector.drift_detected)
+
+
+def _river_detector(detector: Any, parameters: dict[str, Any]) -> Any:
+    if isinstance(detector, str):
+        drift = checks.import_extra("river.drift", "river")
+        names = [name for name in drift.__all__ if hasattr(getattr(drift, name), "drift_detected")]
+        return getattr(drift, checks.one_of("a river detector", detector, names))(**parameters)
+    if isinstance(detector, type) or not hasattr(detector, "drift_detected"):
+        raise TypeError(
+            f'River takes a drift detector such as drift.ADWIN(), or "ADWIN"; got {detector!r}'
+        )
+    if parameters:
+        raise TypeError(
+            f"River got {', '.join(parameters)}, but its {type(detector).__name__} is already built"
+        )
+    return detector
+
+
+def _changed_parameters(detector: Any) -> list[str]:
+    return [
+        f"{name}={value}"
+        for name, parameter in inspect.signature(type(detector)).parameters.items()
+        if isinstance(value := getattr(detector, name, None), int | float | str)
+        and value != parameter.default
+    ]
