@@ -6,6 +6,7 @@ from switchmaze_agents.dyna import DynaQ, DynaQPlus
 from switchmaze_agents.plain_loop import train
 from switchmaze_agents.random_agent import RandomAgent
 from switchmaze_agents.reactions import Reaction, Reset, Shrink
+from switchmaze_agents.recall import Recall
 from switchmaze_agents.sga import SGA
 from switchmaze_agents.tabular import QLearning, Sarsa
 
@@ -13,7 +14,7 @@ from switchmaze_agents.tabular import QLearning, Sarsa
 AGENTS: dict[str, type[Agent]] = {
     kind.name: kind for kind in (SGA, Sarsa, QLearning, DynaQ, DynaQPlus, RandomAgent)
 }
-REACTIONS: dict[str, type[Reaction]] = {kind.name: kind for kind in (Reset, Shrink)}
+REACTIONS: dict[str, type[Reaction]] = {kind.name: kind for kind in (Reset, Shrink, Recall)}
 
 __all__ = [
     "AGENTS",
@@ -26,6 +27,7 @@ __all__ = [
     "QLearning",
     "RandomAgent",
     "Reaction",
+    "Recall",
     "Reset",
     "Sarsa",
     "Shrink",

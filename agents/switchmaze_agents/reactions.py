@@ -17,7 +17,7 @@ class Reaction(Listener):
     """A reaction whose state has `origin`, the weights of an untrained agent, and two rules.
 
     `watch` sees every step and alarm, and may call `steps.ask_to_rewrite`. `replace` then changes
-    `steps.weights` in the lanes that asked.
+    `steps.weights` in the lanes that asked, or clears `steps.rewrite` where it only read them.
     """
 
     _rules = ("watch", "replace")
@@ -43,15 +43,16 @@ class Reaction(Listener):
         steps.alarm[0] = change_age
         steps.alarm_count[0] = change_age > 0
         self._calls["watch"]()
-        rewriting = bool(steps.rewrite_count[0])
-        if rewriting:
+        rewritten = False
+        if steps.rewrite_count[0]:
             weights = np.asarray(agent.weights)
             steps.weights[:, 0] = weights.ravel()
             self._calls["replace"]()
-            agent.weights = steps.weights.reshape(weights.shape).astype(weights.dtype)
+            if rewritten := bool(steps.rewrite[0]):
+                agent.weights = steps.weights.reshape(weights.shape).astype(weights.dtype)
             steps.rewrite[0] = steps.rewrite_count[0] = 0
         self._finish_step()
-        return rewriting
+        return rewritten
 
     def _arrays(self) -> Any:
         yield from super()._arrays()

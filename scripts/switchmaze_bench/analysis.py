@@ -85,7 +85,9 @@ def comparisons(ranked: pd.DataFrame, runs: pd.DataFrame, switches: pd.DataFrame
     A detector's wait is held against the leader's, a reaction's excess steps against no reaction's,
     and an agent's against the first agent's.
     """
-    met = switches.query("met")
+    # A detector at chance has short waits only because it alarms all the time.
+    skilled = ranked.loc[ranked.get("beats_chance", []), KEYS]
+    met = switches.query("met").merge(skilled, on=KEYS)
     met = met.assign(wait=waits(met))
     leaders = ranked.groupby(_CONTEST)["detector"].first()
     rows = []

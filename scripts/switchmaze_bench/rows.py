@@ -20,9 +20,9 @@ Tables = dict[str, list[Row]]
 
 #: A curve covers this many episodes either side of the first switch.
 CURVE_REACH = 2000
-#: Timelines keep this many runs, and in each this many alarms either side of the first switch.
+#: Timelines keep this many runs, and split each one's first window into this many slices.
 TIMELINE_RUNS = 10
-TIMELINE_ALARMS = 100
+TIMELINE_SLICES = 100
 
 _RUNS = [*dict.fromkeys([*KEYS, *RUN_COLUMNS, "maze"])]
 _SWITCHES = [*dict.fromkeys([*KEYS, *SWITCH_COLUMNS, "maze"])]
@@ -58,15 +58,17 @@ def control_rows(control: History, real: History, lengths: Lengths) -> Tables:
     }
 
 
-def timeline_rows(history: History, first_seed: int) -> Tables:
-    """The alarms nearest the first switch, for the first few runs."""
+def timeline_rows(history: History, first_seed: int, horizon: int | None) -> Tables:
+    """For the first few runs, the first alarm in each slice of time around the first switch."""
     assert history.seed is not None
     rows = []
-    if history.seed - first_seed < TIMELINE_RUNS:
-        switch = history.switches[0].step if history.switches else 0
+    if history.seed - first_seed < TIMELINE_RUNS and history.switches:
+        switch, end, *_ = *(each.step for each in history.switches), history.steps
+        reach = max(horizon or end - switch, 1)
         for label, alarms in history.alarms.items():
-            middle = alarms.steps.searchsorted(switch, "right")
-            near = alarms.steps[max(middle - TIMELINE_ALARMS, 0) : middle + TIMELINE_ALARMS]
+            near = alarms.steps[np.abs(alarms.steps - switch) <= reach]
+            slices = (near - switch - 1) * TIMELINE_SLICES // reach
+            near = near[np.unique(slices, return_index=True)[1]]
             rows += [{"detector": label, "seed": history.seed, "step": at} for at in near.tolist()]
     return {"timelines": rows}
 

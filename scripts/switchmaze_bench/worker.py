@@ -66,7 +66,7 @@ def _outcome(task: Task) -> Outcome:
         if control is not None:
             add(control_rows(control, history, arm.lengths), maze=number)
         if not arm.calibration:
-            add(timeline_rows(history, arm.first_seed))
+            add(timeline_rows(history, arm.first_seed, arm.lengths.horizon))
     if not arm.calibration:
         add(curve_rows(histories))
     return dict(outcome)

@@ -55,8 +55,14 @@ SUITES: dict[str, Suite] = {
         episodes=1550,
     ),
     "recurring-v1": Suite(
-        "Two or three layouts that SGA can each learn, with 20 switches 500 episodes apart",
+        "20 switches among two or three learnable layouts that share no shortest route",
         "recurring-v1.json",
+        {"switch_every": 500},
+        episodes=10_500,
+    ),
+    "recurring-mild-v1": Suite(
+        "The same schedule on abrupt mazes, where one route often serves every layout",
+        "recurring-mild-v1.json",
         {"switch_every": 500},
         episodes=10_500,
     ),

@@ -16,7 +16,7 @@ import numpy as np
 
 from gym_switchmaze import Layout, Settings
 from gym_switchmaze.changes import change_layout, drift_layouts
-from gym_switchmaze.generate import random_layout
+from gym_switchmaze.generate import if_solvable, random_layout
 from gym_switchmaze.rules import Array
 from switchmaze_agents import SGA, train_many
 from switchmaze_bench.suites import SPLITS
@@ -93,7 +93,7 @@ def abrupt(rng: np.random.Generator) -> Iterator[Candidate]:
         yield from (candidates[index] for index in np.flatnonzero(keep))
 
 
-def recurring(rng: np.random.Generator) -> Iterator[Candidate]:
+def recurring_mild(rng: np.random.Generator) -> Iterator[Candidate]:
     """Abrupt pairs whose second layout SGA also learns; every third gets a third such layout."""
     pairs = abrupt(rng)
     found = 0
@@ -111,6 +111,28 @@ def recurring(rng: np.random.Generator) -> Iterator[Candidate]:
             yield kind, layouts
 
 
+def recurring(rng: np.random.Generator) -> Iterator[Candidate]:
+    """Cycles of layouts that SGA learns, in which each switch defeats the route before it."""
+    found = 0
+    for first in first_layouts(rng):
+        kind, layouts = str(rng.choice(["few-cells", "few-cells", "new"])), [first]
+        for _ in range(2 if found % 3 == 2 else 1):
+            drawn = (change(layouts[-1], kind, rng) for _ in range(300))
+            rivals = (each for each in drawn if all(conflict(each, old) for old in layouts))
+            if not (options := list(islice(rivals, 4))) or not (good := learned(options)).any():
+                break
+            layouts.append(options[good.argmax()])
+        else:
+            found += 1
+            yield kind, layouts
+
+
+def conflict(first: Layout, second: Layout) -> bool:
+    """Whether each layout closes every shortest route of the other."""
+    shared = if_solvable(first.walls | second.walls, first.start, first.goal)
+    return shared is None or shared.shortest_path > max(first.shortest_path, second.shortest_path)
+
+
 def subtle(rng: np.random.Generator) -> Iterator[Candidate]:
     firsts = first_layouts(rng)
 
@@ -124,8 +146,9 @@ def subtle(rng: np.random.Generator) -> Iterator[Candidate]:
 
 SEARCHES: dict[str, tuple[Callable[[np.random.Generator], Iterator[Candidate]], int]] = {
     "abrupt-v1": (abrupt, 100),
-    "recurring-v1": (recurring, 40),
+    "recurring-mild-v1": (recurring_mild, 40),
     "subtle-v1": (subtle, 60),
+    "recurring-v1": (recurring, 40),
 }
 
 
