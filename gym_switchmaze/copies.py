@@ -188,7 +188,7 @@ class Copies:
                 'to reseed some, pass options={"keep_schedule": True}'
             )
         seed_noise(self.world, seeded, seeds[seeded])
-        seed_schedule(self.world, rewinding, seeds[0] if self.shared_clock else seeds[rewinding])
+        seed_schedule(self.world, rewinding, seeds[:1] if self.shared_clock else seeds[rewinding])
         if rewinding.any():
             kept = ((~rewinding[lanes], lanes, rows) for lanes, rows in self._events)
             self._events = [(lanes[keep], rows[keep]) for keep, lanes, rows in kept if keep.any()]
@@ -218,6 +218,15 @@ class Copies:
                 f"copy {self.batch.waiting.argmax()} has finished its episode and autoreset is "
                 'disabled: call reset(options={"reset_mask": ...})'
             )
+
+    def switch(self, lane: int, layout: int | None = None) -> None:
+        """Switch one copy by hand, as `SwitchMazeEnv.switch` does."""
+        if not self._started:
+            raise gym.error.ResetNeeded("call reset() before switch()")
+        count = len(self.settings.layouts)
+        if layout is None:
+            layout = (self.world.layout[lane] + 1) % count
+        self.world.request(lane, checks.whole("layout", layout, 0, count - 1))
 
     def observations(self) -> Array:
         return decode(self.settings, self.batch.latest.symbol, self.batch.latest.noise)

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from gym_switchmaze import Switch, SwitchMazeEnv, Transition
-from switchmaze_detectors.detector import AnyDetector
+from switchmaze_detectors.detector import AnyDetector, Detector
 from switchmaze_detectors.history import History, alarms_of, distinct_labels
 from switchmaze_detectors.oracle import Oracle
 
@@ -77,6 +77,12 @@ class Monitor:
                 for switch, seen in zip(true, self._switches, strict=True)
             )
         return history
+
+
+def abandon_episode(detector: object) -> None:
+    """Tell a built-in detector that its next transition follows a reset in mid-episode."""
+    if isinstance(detector, Detector) and detector._steps is not None:
+        detector._steps.episode_start[0] = detector._steps.time[0]
 
 
 def checked_detectors(detectors: Sequence[Any]) -> list[Any]:

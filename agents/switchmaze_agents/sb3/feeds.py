@@ -1,0 +1,158 @@
+"""The three ways of feeding a detector from many copies, without mixing their transitions."""
+
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+
+from gym_switchmaze import Transition
+from gym_switchmaze.compiler import Pinned, bind
+from switchmaze_agents.sb3.tap import VectorStep, row
+from switchmaze_detectors import Alarms, Detector, Oracle, River
+from switchmaze_detectors.history import alarms_of
+from switchmaze_detectors.monitor import abandon_episode
+from switchmaze_detectors.part import label_of
+from switchmaze_detectors.steps import Steps
+from switchmaze_detectors.symbols import symbol_of
+
+#: The copy and the change's age, in that copy's steps, for each alarm just raised.
+Raised = list[tuple[int, int]]
+
+
+class Lanes:
+    """The latest step of every copy, in the form that compiled detectors read."""
+
+    def __init__(self, count: int) -> None:
+        self.steps = Steps.allocate(np.zeros((0, count)))
+        self.pinned = Pinned(self.steps)
+        self.uses_symbols = False
+        self._coded: Any = None  # the observations whose symbols `_symbols` holds
+        self._symbols: list[int] = []
+
+    def load(self, step: VectorStep) -> None:
+        steps = self.steps
+        for lane in steps.ended[: steps.ended_count[0]].tolist():
+            steps.episode_start[lane] = steps.time[lane]
+            steps.terminated[lane] = steps.truncated[lane] = False
+        np.add(steps.time, 1, out=steps.time)
+        steps.reward[:] = step.rewards
+        steps.ended_count[0] = len(step.endings)
+        if self.uses_symbols:
+            steps.obs[:] = self._symbols if step.obs is self._coded else self._code(step.obs)
+            self._coded, self._symbols = step.new_obs, self._code(step.new_obs)
+            steps.next_obs[:] = self._symbols
+            steps.action[:] = self._code(step.actions)
+        for index, (lane, (last_obs, truncated)) in enumerate(step.endings.items()):
+            steps.ended[index] = lane
+            (steps.truncated if truncated else steps.terminated)[lane] = True
+            if self.uses_symbols:
+                steps.next_obs[lane] = symbol_of(last_obs)
+
+    def _code(self, batch: Any) -> Any:
+        if isinstance(batch, dict):
+            return [symbol_of(row(batch, lane)) for lane in range(len(self.steps.time))]
+        if batch.ndim == 1 and batch.dtype.kind in "iu":
+            return batch
+        return list(map(symbol_of, batch))
+
+
+class BlockFeed:
+    """A built-in detector with a lane for each copy, so that a step costs one compiled call."""
+
+    def __init__(self, detector: Detector, lanes: Lanes) -> None:
+        self.detector = detector
+        self._steps = lanes.steps
+        self._state = detector.allocate(len(lanes.steps.time), 0)
+        self._update = bind(type(self._state).update, Pinned(self._state), lanes.pinned)
+        lanes.uses_symbols |= detector.uses_symbols
+
+    @staticmethod
+    def suits(detector: Any) -> bool:
+        """Whether a fresh block would do just what the object's own `update` does."""
+        return (
+            getattr(detector.update, "__func__", None) is Detector.update
+            and not detector.uses_weights
+            and detector._state is None
+        )
+
+    def tell_of_switch(self, lane: int) -> None:
+        if isinstance(self.detector, Oracle):
+            self._state.switched[lane] = True
+
+    def abandon_episodes(self) -> None:
+        self._steps.episode_start[:] = self._steps.time
+
+    def update(self, step: VectorStep, weights: Any) -> Raised:
+        self._update()
+        steps = self._steps
+        if not steps.alarm_count[0]:
+            return []
+        raised = [(lane, age) for lane, age in enumerate(steps.alarm.tolist()) if age]
+        steps.alarm[:] = steps.alarm_count[0] = 0
+        return raised
+
+
+class ObjectFeed:
+    """Any detector. The object itself watches copy 0, and a deep copy of it each of the others."""
+
+    def __init__(self, detector: Any, count: int) -> None:
+        self.detector = detector
+        try:
+            self._each = [detector, *(deepcopy(detector) for _ in range(count - 1))]
+        except TypeError as error:
+            raise TypeError(
+                f"each of the {count} copies of the env needs its own {label_of(detector)}, but "
+                f"copy.deepcopy cannot make one: {error}"
+            ) from error
+
+    def tell_of_switch(self, lane: int) -> None:
+        if isinstance(self.detector, Oracle):
+            self._each[lane].tell_of_switch()
+
+    def abandon_episodes(self) -> None:
+        for detector in self._each:
+            abandon_episode(detector)
+
+    def update(self, step: VectorStep, weights: Any) -> Raised:
+        return [
+            (lane, getattr(detector, "change_age", 1))
+            for lane, detector in enumerate(self._each)
+            if detector.update(step.transitions[lane], weights)
+        ]
+
+
+class UpdateFeed:
+    """A detector of weights alone. To it, each policy update is an episode of one step."""
+
+    _TICK = Transition(0, 0, 0.0, 0, True, False)
+
+    def __init__(self, detector: Any) -> None:
+        self.detector = detector
+        self._times: list[int] = []  # each copy's steps before each update
+        self._ages: dict[int, int] = {}  # in updates, by the number of the update that alarmed
+
+    @staticmethod
+    def suits(detector: Any) -> bool:
+        return (
+            isinstance(detector, Detector | River)
+            and detector.uses_weights
+            and not getattr(detector, "uses_symbols", False)
+        )
+
+    def update(self, time: int, weights: Any) -> int:
+        """Returns 0, or on an alarm the change's age in each copy's steps."""
+        self._times.append(time)
+        if not self.detector.update(self._TICK, weights):
+            return 0
+        count = len(self._times)
+        self._ages[count] = age = min(self.detector.change_age, count)
+        return time - (self._times[count - age - 1] if age < count else 0)
+
+    def alarms(self) -> Alarms:
+        """Its alarms, timed in each copy's steps."""
+        count = len(self._times)
+        ticks = np.arange(1, count + 1)
+        found = alarms_of(self.detector, list(self._ages), list(self._ages.values()), ticks, count)
+        times = np.array([0, *self._times], np.int64)
+        tests = ticks if found.tests is None else found.tests
+        return Alarms(times[found.steps], times[found.onsets - 1] + 1, times[tests])

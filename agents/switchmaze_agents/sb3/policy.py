@@ -1,0 +1,81 @@
+"""A Stable-Baselines3 model as the agent that detectors watch and reactions change."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+
+from gym_switchmaze.rules import Array
+
+_TARGET = "_target."  # as in DQN's q_net_target.* and SAC's critic_target.*
+
+
+class PolicyAgent:
+    """`weights` are the policy's parameters in one flat array, without its target networks."""
+
+    def __init__(self, model: BaseAlgorithm, policy: Any = None) -> None:
+        self.model = model
+        self._policy: Any = policy or model.policy
+        named = dict(self._policy.named_parameters())
+        self._parameters = [value for name, value in named.items() if _TARGET not in name]
+        self._targets = [
+            (value, named[name.replace(_TARGET, ".")])
+            for name, value in named.items()
+            if _TARGET in name
+        ]
+        owners = self._policy.modules()
+        self._optimizers = [each.optimizer for each in owners if getattr(each, "optimizer", None)]
+        self._assigned: Array | None = None
+        self._rates: tuple[Any, float | None] = (None, None)
+
+    @property
+    def weights(self) -> Array:
+        return np.concatenate([each.detach().cpu().numpy().ravel() for each in self._parameters])
+
+    @weights.setter
+    def weights(self, weights: Array) -> None:
+        """Replace them, and drop all that would pull them back: targets, momentum and replay."""
+        flat = torch.tensor(np.asarray(weights)).ravel()
+        sizes = [each.numel() for each in self._parameters]
+        if len(flat) != sum(sizes):
+            raise ValueError(f"the policy has {sum(sizes)} weights, but got {len(flat)}")
+        with torch.no_grad():
+            for parameter, values in zip(self._parameters, flat.split(sizes), strict=True):
+                parameter.copy_(values.view_as(parameter))
+            for target, source in self._targets:
+                target.copy_(source)
+        for optimizer in self._optimizers:
+            optimizer.state.clear()
+        if isinstance(self.model, OnPolicyAlgorithm):
+            self._assigned = flat.numpy()
+        else:
+            self.model.replay_buffer.reset()  # type: ignore[attr-defined]
+
+    def untrained(self) -> "PolicyAgent":
+        """This agent before any update, or a newly drawn one if it has already learned."""
+        if not self.model._n_updates:
+            return self
+        policy = self._policy
+        return PolicyAgent(self.model, type(policy)(**policy._get_constructor_parameters()))
+
+    def undo_mixed_update(self) -> None:
+        """After an update: discard it if the weights were replaced in the middle of its rollout."""
+        if self._assigned is not None:
+            self.weights = self._assigned
+            self._assigned = None
+
+    def note_learning_rate(self) -> None:
+        self._rates = self.model.learning_rate, self._optimizer_rate()
+
+    def keep_learning_rate(self) -> None:
+        """Make a change since `note_learning_rate` last. SB3 would overwrite or ignore it."""
+        setting, applied = self._rates
+        if (rate := self._optimizer_rate()) != applied:
+            self.model.learning_rate = rate
+        if self.model.learning_rate is not setting:
+            self.model._setup_lr_schedule()
+
+    def _optimizer_rate(self) -> float:
+        return self._optimizers[0].param_groups[0]["lr"]

@@ -1,0 +1,97 @@
+"""Many copies on one clock as one run, with one switch and one alarm for each change."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gym_switchmaze import Switch
+from gym_switchmaze.rules import Array
+from switchmaze_detectors import Alarms, History
+
+
+class AlarmPool:
+    """Decides, without ground truth, which of the copies' alarms are about one change.
+
+    An alarm repeats the pool's latest if its copy has not joined that one yet, and has not played
+    a whole episode between it and the estimated onset. The episode running at the time does not
+    count: a copy may be past the changed cells, or may not switch until its next reset.
+    """
+
+    def __init__(self) -> None:
+        #: The change's age by the step of each pooled alarm.
+        self.ages: dict[int, int] = {}
+        self._latest = 0
+        self._joined: set[int] = set()
+
+    def is_news(self, lane: int, step: int, age: int, episode_ends: Sequence[int]) -> bool:
+        """Add a copy's alarm. Returns False if it only repeats the latest."""
+        ended = bisect_left(episode_ends, step + 1 - age) - bisect_left(episode_ends, self._latest)
+        if step == self._latest or (self.ages and lane not in self._joined and ended < 2):
+            self._joined.add(lane)
+            return False
+        self.ages[step], self._latest, self._joined = age, step, {lane}
+        return True
+
+
+class SwitchPool:
+    """Groups the copies' switches: each joins the latest group if it enters the same layout."""
+
+    def __init__(self) -> None:
+        #: For each switch of the run: the episodes before it, and its index in each copy's list.
+        self.groups: list[tuple[int, dict[int, int]]] = []
+        self._layout = -1
+
+    def add(self, lane: int, switches: Sequence[Switch], episodes: int) -> None:
+        """Add the last of a copy's `switches`, after the run's first `episodes`."""
+        if not self.groups or lane in self.groups[-1][1] or switches[-1].layout != self._layout:
+            self.groups.append((episodes, {}))
+            self._layout = switches[-1].layout
+        self.groups[-1][1][lane] = len(switches) - 1
+
+
+def pooled(copies: Sequence[History], switches: SwitchPool, alarms: dict[str, Alarms]) -> History:
+    """One history in timesteps, given pooled `alarms` that are timed in each copy's steps."""
+    count = len(copies)
+    firsts = tuple(
+        _first([copies[lane].switches[index] for lane, index in group.items()], episodes, count)
+        for episodes, group in switches.groups
+    )
+    lengths = np.concatenate([copy.episode_lengths for copy in copies])
+    order = _episode_order(copies, lengths, [switch.step // count for switch in firsts])
+    return replace(
+        copies[0],
+        steps=copies[0].steps * count,
+        alarms={
+            label: Alarms(steps * count, (onsets - 1) * count + 1, _scaled(tests, count))
+            for label, (steps, onsets, tests) in alarms.items()
+        },
+        switches=firsts,
+        episode_ends=lengths[order].cumsum(),
+        episode_returns=np.concatenate([copy.episode_returns for copy in copies])[order],
+    )
+
+
+def _episode_order(copies: Sequence[History], lengths: Array, switch_steps: list[int]) -> Array:
+    """Episodes overlap in time, so they are laid end to end, which keeps their true lengths.
+
+    Between switches they go by their start: short ones finish first, and would pass for a quick
+    recovery. At the run's end they go by their finish, since only short ones start last and finish.
+    """
+    ends = np.concatenate([copy.episode_ends for copy in copies])
+    oldest_unfinished = min(copy.episode_ends.max(initial=0) for copy in copies)
+    times = np.where(ends > oldest_unfinished, ends, ends - lengths)
+    return np.lexsort((times, np.searchsorted(switch_steps, ends)))
+
+
+def _scaled(steps: Array | None, count: int) -> Array | None:
+    return None if steps is None else steps * count
+
+
+def _first(switches: Sequence[Switch], episodes: int, count: int) -> Switch:
+    """The run switches when its first copy does, and meets the change when any copy does."""
+    first = switches[0]
+    met = [each.step + each.floor for each in switches if each.floor is not None]
+    floor = (min(met) - first.step) * count if met else None
+    return first._replace(step=first.step * count, episode=episodes, floor=floor)

@@ -1,0 +1,217 @@
+"""The maze as a native Stable-Baselines3 VecEnv."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices
+
+from gym_switchmaze import MAX_EPISODE_STEPS, Layout, Settings, checks
+from gym_switchmaze.copies import Copies
+from gym_switchmaze.env import draw_lane, read_reset_options
+from gym_switchmaze.observations import observation_space
+from gym_switchmaze.rules import Array
+from gym_switchmaze.settings import DEFAULTS
+
+ENV_IDS = ("SwitchMaze-v0", "gym_switchmaze:SwitchMaze-v0")
+
+
+def make_vec_env(
+    *arguments: Any, env_kwargs: dict[str, Any] | None = None, **keywords: Any
+) -> "SwitchMazeVecEnv":
+    """`make_vec_env(n_envs=1, seed=None, shared_clock=True, **env_keywords)`.
+
+    As in Stable-Baselines3's function, the env id may come first and the keywords in `env_kwargs`.
+    """
+    env_id = keywords.pop("env_id", ENV_IDS[0])
+    if arguments and isinstance(arguments[0], str):
+        env_id, arguments = arguments[0], arguments[1:]
+    if env_id not in ENV_IDS:
+        raise ValueError(
+            f"this make_vec_env builds only {ENV_IDS[0]}; for {env_id!r} use Stable-Baselines3's "
+            "own, which DetectorCallback also works with"
+        )
+    return SwitchMazeVecEnv(*arguments, **keywords, **(env_kwargs or {}))  # type: ignore[misc]
+
+
+class SwitchMazeVecEnv(VecEnv):
+    """Copies of the maze, with the episode statistics that a `Monitor` would add.
+
+    They share a clock, which counts as SB3's timesteps do. With `shared_clock=False` it is equal,
+    step for step, to a DummyVecEnv of single envs.
+    """
+
+    def __init__(
+        self,
+        n_envs: int = 1,
+        seed: int | None = None,
+        *,
+        shared_clock: bool = True,
+        max_episode_steps: int | None = MAX_EPISODE_STEPS,
+        render_mode: str | None = "rgb_array",
+        **keywords: Any,
+    ) -> None:
+        if render_mode is not None:
+            checks.one_of("render_mode", render_mode, ["rgb_array"])
+        self.render_mode = render_mode
+        self.copies = Copies(
+            Settings.of(**keywords),
+            n_envs,
+            max_episode_steps,
+            AutoresetMode.SAME_STEP,
+            shared_clock,
+        )
+        super().__init__(
+            self.copies.count, observation_space(self.settings), gym.spaces.Discrete(4)
+        )
+        #: For an evaluation env: gives the layout that every copy takes at `reset`.
+        self.layout_to_follow: Callable[[], Layout] | None = None
+        self._returns = np.zeros(self.num_envs)
+        self._episode_starts = [0] * self.num_envs
+        self._steps = 0
+        self._began = time.time()
+        if seed is not None:
+            self.seed(checks.seed(seed))
+
+    @property
+    def settings(self) -> Settings:
+        return self.copies.settings
+
+    @property
+    def clock(self) -> int:
+        """The schedule's clock (the furthest, if not shared). Pass it as `start_at` to resume."""
+        return int(self.copies.world.timetable.clock.max())
+
+    @property
+    def layout(self) -> Layout:
+        """The layout of the copy that is furthest through the schedule."""
+        world = self.copies.world
+        return self.settings.layouts[world.layout[world.timetable.passed.argmax()]]
+
+    def reset(self) -> Array:
+        keep = {bool(read_reset_options(each).get("keep_schedule")) for each in self._options}
+        if len(keep) > 1:
+            raise ValueError("keep_schedule must be the same for every copy")
+        self.copies.reset(self._seeds, keep_schedule=keep.pop())
+        if self.layout_to_follow is not None:
+            self.env_method("switch", self.settings.layouts.index(self.layout_to_follow()))
+            self.copies.reset()
+        self._reset_seeds()
+        self._reset_options()
+        for lane in range(self.num_envs):
+            self._begin_episode(lane)
+        return self.copies.observations()
+
+    def step_async(self, actions: Array) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> tuple[Array, Array, Array, list[dict[str, Any]]]:
+        copies, batch = self.copies, self.copies.batch
+        copies.step(self._actions)
+        self._steps += 1
+        self._returns += batch.reward
+        infos = [
+            {
+                "layout": layout,
+                "switched": switched,
+                "is_success": False,
+                "TimeLimit.truncated": False,
+            }
+            for layout, switched in zip(
+                batch.latest.layout.tolist(), batch.latest.switched.tolist(), strict=True
+            )
+        ]
+        dones = batch.terminated | batch.truncated
+        lanes = dones.nonzero()[0]
+        if lanes.size:
+            for lane, obs in zip(lanes.tolist(), copies.final_observations(lanes), strict=True):
+                infos[lane] = self._final_info(lane, obs)
+                self._begin_episode(lane)
+        return copies.observations(), batch.reward.astype(np.float32), dones, infos
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        """Each copy's value of what the single env calls `attr_name`."""
+        world = self.copies.world
+        values: list[Any]
+        match attr_name:
+            case "render_mode" | "settings" | "observation_space" | "action_space" | "metadata":
+                values = [getattr(self, attr_name)] * self.num_envs
+            case "switches":
+                values = list(self.copies.switches)
+            case "layout":
+                values = [self.settings.layouts[index] for index in world.layout]
+            case "position":
+                cells = (world.site % world.cells).tolist()
+                values = [divmod(cell, self.settings.shape[1]) for cell in cells]
+            case "clock":
+                values = world.timetable.clock.tolist()
+            case "steps":
+                values = world.steps.tolist()
+            case _:
+                raise AttributeError(f"the copies of the maze have no attribute {attr_name!r}")
+        return [values[lane] for lane in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        raise AttributeError(
+            f"cannot set {attr_name!r} on a running maze. Give make_vec_env any of "
+            f'{", ".join(DEFAULTS)}, or switch by hand with env_method("switch")'
+        )
+
+    def env_method(
+        self, method_name: str, *arguments: Any, indices: VecEnvIndices = None, **keywords: Any
+    ) -> list[Any]:
+        methods: dict[str, Callable[..., Any]] = {
+            "switch": self.copies.switch,
+            "render": self._draw,
+        }
+        if method_name not in methods:
+            raise AttributeError(
+                f"env_method can call {' or '.join(methods)} on the copies, not {method_name!r}"
+            )
+        method = methods[method_name]
+        return [method(lane, *arguments, **keywords) for lane in self._get_indices(indices)]
+
+    def env_is_wrapped(
+        self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None
+    ) -> list[bool]:
+        # This is how SB3 asks whether infos hold episode statistics.
+        return [wrapper_class is Monitor for _ in self._get_indices(indices)]
+
+    def get_images(self) -> list[Any]:
+        return self.env_method("render")
+
+    def close(self) -> None:
+        """There is nothing to release."""
+
+    def _final_info(self, lane: int, obs: Any) -> dict[str, Any]:
+        batch = self.copies.batch
+        at_goal = batch.terminated.item(lane)
+        return {
+            "layout": batch.final.layout.item(lane),
+            "switched": batch.final.switched.item(lane),
+            "is_success": at_goal,
+            "TimeLimit.truncated": not at_goal,
+            "terminal_observation": obs,
+            "episode": {
+                "r": self._returns.item(lane),
+                "l": self._steps - self._episode_starts[lane],
+                "t": time.time() - self._began,
+            },
+        }
+
+    def _begin_episode(self, lane: int) -> None:
+        latest = self.copies.batch.latest
+        self._returns[lane] = 0
+        self._episode_starts[lane] = self._steps
+        self.reset_infos[lane] = {
+            "layout": latest.layout.item(lane),
+            "switched": latest.switched.item(lane),
+            "is_success": False,
+        }
+
+    def _draw(self, lane: int) -> Any:
+        return draw_lane(self.settings, self.copies.world, lane, "rgb_array")
