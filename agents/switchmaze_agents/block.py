@@ -43,8 +43,11 @@ class Recipe:
     def allocate(self, lanes: int) -> tuple[list[Any], Array]:
         """The states of the agent, the detectors and any reaction, and the agent's weights."""
         state, weights = self.agent.allocate(lanes)
-        listeners = [*self.detectors, *([self.reaction] if self.reaction else [])]
-        return [state, *(part.allocate(lanes, len(weights)) for part in listeners)], weights
+        states = [state, *(each.allocate(lanes, len(weights)) for each in self.detectors)]
+        if self.reaction is not None:
+            states.append(self.reaction.allocate(lanes, len(weights)))
+            self.reaction.fit(states[-1], self.agent)
+        return states, weights
 
 
 class Run(NamedTuple):

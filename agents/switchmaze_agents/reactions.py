@@ -27,12 +27,15 @@ class Reaction(Listener):
         if getattr(agent, "weights", None) is None:
             raise ValueError(f"{self.label} replaces the agent's weights, but it has none")
         if self._steps is None:
-            weights = np.asarray(agent.weights)
-            self._start(weights.size)
-            if not isinstance(agent, Agent):  # ours begin at zero, however trained they are now
-                self._state.origin[:] = weights.ravel()
+            self._start(np.size(agent.weights))
+            self.fit(self._state, agent)
         if np.size(agent.weights) != len(self._steps.weights):
             raise ValueError(f"this {self.label} has already been used with another kind of agent")
+
+    def fit(self, state: Any, agent: Any) -> None:
+        """Fill in the parts of a fresh state that depend on the agent."""
+        if not isinstance(agent, Agent):  # ours begin at zero, however trained they are now
+            state.origin[:] = np.ravel(agent.weights)
 
     def update(self, transition: Transition, change_age: int, agent: Any) -> bool:
         """See one step; `change_age` is 0 or an alarm's. Returns True if it changed the agent."""

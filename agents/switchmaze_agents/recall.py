@@ -6,7 +6,7 @@ the world is new and gets a place of its own.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from gym_switchmaze import checks
 from gym_switchmaze.rules import Array, PerLane, rule
 from switchmaze_agents.contexts import Contexts, cells_of
 from switchmaze_agents.reactions import Reaction, shrink_weights
+from switchmaze_agents.tabular import TabularAgent
 from switchmaze_detectors.steps import Steps
 
 #: Transitions wait this long before they are learned, since an alarm may disown them.
@@ -25,12 +26,16 @@ MOST_CONTRADICTIONS = 3
 #: A policy that makes less than this share of its usual progress no longer helps.
 HURT = 0.5
 PROGRESS_DECAY = 1 / 1000
+#: A table restarts from this share of its largest value. Tried actions fade below it, so the agent
+#: explores in an orderly way instead of at random, yet real rewards soon outweigh it.
+FAINT_HOPE = 1e-3
 NOBODY = -1
 
 
 @rule
 class RecallState(NamedTuple):
-    keep: float
+    keep: Array  # [0]
+    hope: Array  # [0]
     trial_steps: int
     origin: Array
     contexts: Contexts
@@ -108,7 +113,7 @@ class RecallState(NamedTuple):
             world = self.current[lane] = self.free_place(lane)
         self.contexts.file_trial(lane, world, is_new)
         self.trial_age[lane] = 0
-        if hurt:
+        if hurt and is_new:
             self.shrink[lane] = True
             steps.ask_to_rewrite(lane)
 
@@ -133,38 +138,58 @@ class RecallState(NamedTuple):
                 for weight in range(len(self.origin)):
                     steps.weights[weight, lane] = self.policies[lane, self.fetch[lane], weight]
             if self.shrink[lane]:
-                shrink_weights(steps, lane, self.origin, self.keep)
+                self.restart(steps, lane)
             steps.rewrite[lane] = self.shrink[lane] or self.fetch[lane] != NOBODY
             self.shelve[lane] = self.fetch[lane] = NOBODY
             self.shrink[lane] = False
+
+    def restart(self, steps: Steps, lane: int) -> None:
+        largest = 0.0
+        for weight in range(len(self.origin)):
+            largest = max(largest, steps.weights[weight, lane])
+        shrink_weights(steps, lane, self.origin, self.keep[0])
+        for weight in range(len(self.origin)):
+            steps.weights[weight, lane] += self.hope[0] * largest
 
 
 @dataclass(eq=False, kw_only=True)
 class Recall(Reaction):
     """Restores the policy of a world that it has met, from a library of at most `capacity`.
 
-    It decides over the `trial_steps` after an alarm. If the agent then makes less than half of its
-    usual progress, it keeps only the fraction `keep` of its weights; otherwise it keeps them all.
+    It decides over the `trial_steps` after an alarm. In a new world the policy carries over whole,
+    unless it makes less than half of its usual progress; then only the fraction `keep` does. By
+    default that is a half, or nothing for a table of values, whose choices scaling would not alter.
     """
 
     name = "recall"
     uses_symbols = True
 
     capacity: int = 7
-    keep: float = 0.3
+    keep: float | None = None
     trial_steps: int = 400
 
     def __post_init__(self) -> None:
         self.capacity = checks.whole("capacity", self.capacity, 1, 1000)
-        self.keep = checks.real("keep", self.keep, 0, 1)
+        self.keep = None if self.keep is None else checks.real("keep", self.keep, 0, 1)
         self.trial_steps = checks.whole("trial_steps", self.trial_steps, 1)
+
+    def fit(self, state: RecallState, agent: Any) -> None:
+        super().fit(state, agent)
+        keep, state.hope[0] = (0.0, FAINT_HOPE) if isinstance(agent, TabularAgent) else (0.5, 0.0)
+        state.keep[0] = keep if self.keep is None else self.keep
+
+    def _arrays(self) -> Any:
+        yield from super()._arrays()
+        if self._state is not None:
+            yield from (("keep", self._state.keep), ("hope", self._state.hope))
 
     def allocate(self, lanes: int, weight_count: int) -> RecallState:
         def counters(value: int) -> Array:
             return np.full(lanes, value)
 
         return RecallState(
-            keep=self.keep,
+            keep=np.zeros(1),
+            hope=np.zeros(1),
             trial_steps=self.trial_steps,
             origin=np.zeros(weight_count),
             contexts=Contexts.allocate(lanes, self.capacity),
