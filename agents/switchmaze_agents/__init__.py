@@ -3,6 +3,7 @@
 from switchmaze_agents.agent import Agent, AnyAgent
 from switchmaze_agents.compiled_loop import train_many
 from switchmaze_agents.dyna import DynaQ, DynaQPlus
+from switchmaze_agents.mapper import Mapper
 from switchmaze_agents.plain_loop import train
 from switchmaze_agents.random_agent import RandomAgent
 from switchmaze_agents.reactions import Reaction, Reset, Shrink
@@ -12,7 +13,7 @@ from switchmaze_agents.tabular import QLearning, Sarsa
 
 #: The built-in agents and reactions, by their names in experiment files and tables.
 AGENTS: dict[str, type[Agent]] = {
-    kind.name: kind for kind in (SGA, Sarsa, QLearning, DynaQ, DynaQPlus, RandomAgent)
+    kind.name: kind for kind in (SGA, Sarsa, QLearning, DynaQ, DynaQPlus, Mapper, RandomAgent)
 }
 REACTIONS: dict[str, type[Reaction]] = {kind.name: kind for kind in (Reset, Shrink, Recall)}
 
@@ -24,6 +25,7 @@ __all__ = [
     "AnyAgent",
     "DynaQ",
     "DynaQPlus",
+    "Mapper",
     "QLearning",
     "RandomAgent",
     "Reaction",

@@ -1,0 +1,155 @@
+"""`Mapper`: its settings, and the rules that tie its parts together."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gym_switchmaze import checks
+from gym_switchmaze.geometry import MOVES, NEIGHBOURS
+from gym_switchmaze.rng import uniform
+from gym_switchmaze.rules import Array, PerLane, rule
+from switchmaze_agents.agent import Agent, is_binary
+from switchmaze_agents.mapper.chart import Chart
+from switchmaze_agents.mapper.locator import Locator
+from switchmaze_agents.mapper.planner import CELL_BITS, Planner
+from switchmaze_agents.mapper.rechecks import ALL, Rechecks
+from switchmaze_agents.mapper.sweep import NOWHERE, REMEMBERED_GOALS, Sweep
+from switchmaze_detectors.steps import Steps
+from switchmaze_detectors.symbols import symbol_of
+
+UPHEAVAL_DECAY = 0.98
+NEW_MAZE = 12
+LARGEST_SIZE = 2 ** (CELL_BITS // 2 - 1)
+
+
+@rule
+class MapperState(NamedTuple):
+    chart: Chart
+    locator: Locator
+    sweep: Sweep
+    planner: Planner
+    rechecks: Rechecks
+    upheaval: PerLane
+    doubted: PerLane  # whether this sweep has doubted the walls
+    stream: PerLane
+
+    def act(self, steps: Steps) -> None:
+        chart, planner = self.chart, self.planner
+        for lane in range(steps.active[0]):
+            self.join_episode(lane, steps.obs[lane])
+            self.locator.lay_trail(chart, lane, 0, 1)
+            if self.find_route(lane):
+                steps.action[lane] = planner.next_move(chart, lane)
+            else:  # walled in, to judge by the latest views
+                steps.action[lane] = int(uniform(self.stream, lane) * len(MOVES))
+            self.locator.lay_trail(chart, lane, 0, -1)
+
+    def learn(self, steps: Steps) -> None:
+        chart, locator, sweep = self.chart, self.locator, self.sweep
+        for lane in range(steps.active[0]):
+            self.join_episode(lane, steps.obs[lane])
+            terminated = steps.terminated[lane]
+            ended = terminated or steps.truncated[lane]
+            goal = sweep.expected_goal(lane)
+            locator.track(chart, lane, steps.action[lane], steps.next_obs[lane], goal, terminated)
+            changes = locator.settle(chart, lane, ended)
+            self.rechecks.change_seen[lane] |= changes > 0
+            self.upheaval[lane] = self.upheaval[lane] * UPHEAVAL_DECAY + changes
+            if self.upheaval[lane] > NEW_MAZE:
+                chart.wipe(lane)
+                self.upheaval[lane] = 0.0
+            sweep.rule_out(lane, locator.position(lane))
+            if ended:
+                self.close_episode(lane, terminated)
+
+    def forget(self, steps: Steps) -> None:
+        pass
+
+    def join_episode(self, lane: int, view: int) -> None:
+        """Begin an episode, unless one is running. A caller may reset without ending the last."""
+        if not self.locator.continues(lane, view):
+            self.locator.start_on(lane, self.chart.origin(), view)
+            self.planner.moves_left[lane] = 0
+
+    def find_route(self, lane: int) -> bool:
+        cell = self.locator.position(lane)
+        for _ in range(REMEMBERED_GOALS + 4):
+            goal = self.sweep.expected_goal(lane)
+            if self.planner.route_holds(self.chart, lane, cell, goal) or self.planner.plan_route(
+                self.chart, self.sweep, lane, cell, goal
+            ):
+                return True
+            self.give_up_on(lane, goal)
+        return False
+
+    def give_up_on(self, lane: int, goal: int) -> None:
+        """With `goal` out of reach: doubt the walls, then the goal, then the cells ruled out."""
+        if goal != NOWHERE and self.doubted[lane]:
+            self.sweep.rule_out(lane, goal)
+            return
+        if goal == NOWHERE:
+            self.sweep.restart(lane)
+        self.rechecks.recheck(self.chart, lane, ALL)
+        self.doubted[lane] = True
+
+    def close_episode(self, lane: int, terminated: bool) -> None:
+        sweep = self.sweep
+        self.rechecks.count_episode(lane, self.planner.hopeful[lane])
+        if terminated:
+            sweep.note_goal(lane, self.locator.position(lane))
+            self.doubted[lane] = False
+            self.rechecks.recheck_if_due(self.chart, lane)
+        elif not sweep.progressed[lane]:  # what is left lies beyond the episode's step limit
+            self.give_up_on(lane, sweep.expected_goal(lane))
+        sweep.progressed[lane] = self.planner.hopeful[lane] = False
+
+
+@dataclass(eq=False, kw_only=True)
+class Mapper(Agent):
+    """Maps the maze from the 8-cell view, finds the goal, and follows the shortest route to it.
+
+    It takes the end of an episode by termination as the goal, and ignores rewards. Its map holds
+    any maze of up to `max_size` rows and columns; in a larger one, distant cells share an entry.
+    """
+
+    name = "mapper"
+    compiled_observations = ("local",)
+
+    max_size: int = 128
+
+    def allocate(self, lanes: int) -> tuple[MapperState, Array]:
+        # The maze may lie on any side of the start.
+        side = 1 << (2 * self.max_size - 1).bit_length()
+        state = MapperState(
+            Chart.allocate(lanes, side),
+            Locator.allocate(lanes),
+            Sweep.allocate(lanes, side**2),
+            Planner.allocate(lanes, side**2),
+            Rechecks.allocate(lanes),
+            np.zeros(lanes),
+            np.zeros(lanes, bool),
+            np.zeros(lanes, np.int64),
+        )
+        return state, np.zeros((1, lanes))
+
+    def _check_settings(self) -> None:
+        space = self.observation_space
+        if not is_binary(space) or space.shape != (len(NEIGHBOURS),):
+            raise ValueError(f'{self.name} needs the 8-cell view, observation="local"; got {space}')
+        if self.action_count != len(MOVES):
+            raise ValueError(f"{self.name} needs the four moves, got {self.action_space}")
+        self.max_size = checks.whole("max_size", self.max_size, 2, LARGEST_SIZE)
+
+    def _put_obs(self, obs: Any) -> None:
+        self._steps.obs[0] = self._view_code(obs)
+
+    def _put_next_obs(self, obs: Any) -> None:
+        self._steps.next_obs[0] = self._view_code(obs)
+
+    def _view_code(self, obs: Any) -> int:
+        values = np.asarray(obs)
+        code = symbol_of(values)
+        if values.size != len(NEIGHBOURS) or not 0 <= code < 256:
+            raise ValueError(f"{self.name} takes 8 zeros and ones, got {obs!r}")
+        return code

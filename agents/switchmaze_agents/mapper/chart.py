@@ -1,0 +1,94 @@
+"""The map: for each cell, the evidence that it is a wall.
+
+The grid is a square with the start at its centre, numbered row by row. Cell numbers wrap round, so
+no walk can leave the arrays. Evidence is in log-odds, positive for a wall.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from gym_switchmaze.geometry import MOVES, NEIGHBOURS
+from gym_switchmaze.rules import Array, PerLane, rule
+
+#: Units of evidence in one natural log-odds.
+NAT = 8
+#: From this much evidence on, a cell counts as known.
+FIRM = 36
+#: No more is kept, so that a few views can overturn any cell.
+MOST = 48
+
+# A cell's marks: what it was last known as, whether that ever changed, and whether it is in doubt.
+WALL, FREE, CHANGED, DOUBTED = 1, 2, 4, 8
+
+
+@rule
+class Chart(NamedTuple):
+    side: int  # a power of two
+    move_offsets: Array
+    view_offsets: Array
+    # Views whose place is still uncertain, laid over the map. Zero between uses, so lanes share it.
+    overlay: Array
+    evidence: PerLane
+    marks: PerLane
+
+    @classmethod
+    def allocate(cls, lanes: int, side: int) -> Self:
+        return cls(
+            side,
+            np.array(MOVES) @ (side, 1),
+            np.array(NEIGHBOURS) @ (side, 1),
+            np.zeros(side**2, np.int16),
+            np.zeros((lanes, side**2), np.int8),
+            np.zeros((lanes, side**2), np.uint8),
+        )
+
+    def origin(self) -> int:
+        return (self.side + 1) * self.side // 2
+
+    def moved(self, cell: int, action: int) -> int:
+        return (cell + self.move_offsets[action]) & (len(self.overlay) - 1)
+
+    def viewed(self, cell: int, bit: int) -> int:
+        return (cell + self.view_offsets[bit]) & (len(self.overlay) - 1)
+
+    def moves_apart(self, first: int, second: int) -> int:
+        """The length of the shortest path if there were no walls."""
+        columns = (first & (self.side - 1)) - (second & (self.side - 1))
+        return abs(first - second - columns) // self.side + abs(columns)
+
+    def lay_over(self, cell: int, view: int, weight: int) -> None:
+        """Add a view from `cell` to the overlay. The opposite weight takes it off again."""
+        self.overlay[cell] -= weight
+        for bit in range(8):
+            self.overlay[self.viewed(cell, bit)] += weight if view >> bit & 1 else -weight
+
+    def record(self, lane: int, cell: int, view: int, weight: int) -> int:
+        """Add a view from `cell` to the map for good. Counts the known cells that changed."""
+        changed = int(self.add_evidence(lane, cell, -weight))
+        for bit in range(8):
+            signed = weight if view >> bit & 1 else -weight
+            changed += self.add_evidence(lane, self.viewed(cell, bit), signed)
+        return changed
+
+    def add_evidence(self, lane: int, cell: int, weight: int) -> bool:
+        evidence = min(max(self.evidence[lane, cell] + weight, -MOST), MOST)
+        self.evidence[lane, cell] = evidence
+        marks = self.marks[lane, cell] & ~DOUBTED
+        changed = False
+        if abs(evidence) >= FIRM:
+            known, opposite = (WALL, FREE) if evidence > 0 else (FREE, WALL)
+            changed = marks & opposite != 0
+            marks = known | (CHANGED if changed else marks & CHANGED)
+        self.marks[lane, cell] = marks
+        return changed
+
+    def wipe(self, lane: int) -> None:
+        for cell in range(len(self.overlay)):
+            self.evidence[lane, cell] = self.marks[lane, cell] = 0
+
+    def doubt(self, lane: int, having: int) -> None:
+        """Let plans cross the walls that have these marks, until they are seen again."""
+        marks = self.marks[lane]
+        for cell in range(len(marks)):
+            marks[cell] |= DOUBTED if marks[cell] & having == having else 0

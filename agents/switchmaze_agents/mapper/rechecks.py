@@ -1,0 +1,58 @@
+"""When to doubt walls, so that a shortcut which opens out of sight is found.
+
+Rechecking every T episodes costs about 1/T an episode, and leaves a shortcut unused for T/2. If
+shortcuts are as rare as one in the run so far, the best T grows as the root of the run's length.
+"""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from gym_switchmaze.rules import PerLane, rule
+from switchmaze_agents.mapper.chart import CHANGED, WALL, Chart
+
+#: The kinds of recheck: of the walls that were once free, and of all.
+CHANGEABLE, ALL = range(2)
+MARKS = (WALL | CHANGED, WALL)
+#: By kind: T over the root of the episodes so far.
+PACES = (0.5, 4.0)
+#: By kind: T is at least this many times the episodes that the last recheck took.
+RESTS = (10, 30)
+#: The same, for the recheck of all walls that follows any change seen.
+REST_AFTER_CHANGE = 10
+
+
+@rule
+class Rechecks(NamedTuple):
+    episodes: PerLane
+    waited: PerLane  # [kind]: episodes since the last recheck
+    spent: PerLane  # [kind]: those of them that tried a route not known to be open
+    change_seen: PerLane
+
+    @classmethod
+    def allocate(cls, lanes: int) -> Self:
+        by_kind = (np.zeros((lanes, len(MARKS)), np.int64) for _ in range(2))
+        return cls(np.zeros(lanes, np.int64), *by_kind, np.zeros(lanes, bool))
+
+    def count_episode(self, lane: int, hopeful: bool) -> None:
+        self.episodes[lane] += 1
+        for kind in range(len(MARKS)):
+            self.waited[lane, kind] += 1
+            self.spent[lane, kind] += hopeful
+
+    def recheck_if_due(self, chart: Chart, lane: int) -> None:
+        for kind in range(ALL, -1, -1):
+            waited, spent = self.waited[lane, kind], self.spent[lane, kind]
+            interval = max(PACES[kind] * math.sqrt(self.episodes[lane]), RESTS[kind] * spent)
+            if kind == ALL and self.change_seen[lane]:
+                interval = REST_AFTER_CHANGE * spent
+            if waited >= interval:
+                self.recheck(chart, lane, kind)
+
+    def recheck(self, chart: Chart, lane: int, kind: int) -> None:
+        chart.doubt(lane, MARKS[kind])
+        for included in range(kind + 1):
+            self.waited[lane, included] = self.spent[lane, included] = 0
+        if kind == ALL:
+            self.change_seen[lane] = False
