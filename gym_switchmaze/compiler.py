@@ -20,7 +20,8 @@ import numba
 import numpy as np
 from llvmlite import binding, ir
 from numba import types
-from numba.extending import intrinsic, overload, overload_method
+from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
+from numba.extending import intrinsic, lower_builtin, overload
 
 from gym_switchmaze.rules import MARKED
 
@@ -152,19 +153,40 @@ def _source(module: str) -> bytes:
 
 @cache
 def _register(marked: Any) -> None:
-    if not inspect.isclass(marked):
+    if inspect.isclass(marked):
+        for method in vars(marked).values():
+            if inspect.isfunction(method) and method.__module__ == marked.__module__:
+                _register(method)
+    else:
         overload(marked, jit_options=_INLINED, strict=False)(lambda *args: marked)
-        return
-    for name, method in vars(marked).items():
-        if inspect.isfunction(method) and method.__module__ == marked.__module__:
-            _register(method)
-            _register_method_name(name)
+
+
+@infer_getattr
+class _Methods(AttributeTemplate):
+    """Compiles `state.method(x)` as `method(state, x)`.
+
+    numba's `overload_method` would claim the name on every NamedTuple, fields included.
+    """
+
+    key = types.BaseNamedTuple
+
+    def generic_resolve(self, state: Any, name: str) -> Any:
+        method = vars(state.instance_class).get(name)
+        return types.BoundFunction(_call_of(method), state) if inspect.isfunction(method) else None
 
 
 @cache
-def _register_method_name(name: str) -> None:
-    def select(self: Any, *args: Any) -> Any:
-        method = getattr(self.instance_class, name)
-        return lambda self, *args: method(self, *args)
+def _call_of(method: Any) -> type:
+    class Call(AbstractTemplate):
+        key = (types.BaseNamedTuple, method)
 
-    overload_method(types.BaseNamedTuple, name, jit_options=_INLINED, strict=False)(select)
+        def generic(self, arguments: Any, keywords: Any) -> Any:
+            function = self.context.resolve_value_type(method)
+            return function.get_call_type(self.context, (self.this, *arguments), keywords).as_method()
+
+    @lower_builtin(Call.key, types.VarArg(types.Any))
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        function = context.typing_context.resolve_value_type(method)
+        return context.get_function(function, signature)(builder, arguments)
+
+    return Call
