@@ -11,6 +11,7 @@ from switchmaze_detectors.scoring import score
 from switchmaze_detectors.step_angle import StepAngle, StepAngleLinear
 from switchmaze_detectors.surprise import Surprise
 from switchmaze_detectors.weight_variance import WeightVariance
+from switchmaze_detectors.wrapper import DetectorWrapper
 
 #: The built-in detectors, by their names in experiment files and tables.
 DETECTORS: dict[str, type[Detector]] = {
@@ -33,6 +34,7 @@ __all__ = [
     "AnyDetector",
     "Auto",
     "Detector",
+    "DetectorWrapper",
     "EpisodeAngle",
     "EpisodeLength",
     "History",

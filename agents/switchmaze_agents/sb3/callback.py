@@ -88,6 +88,8 @@ class DetectorCallback(BaseCallback):
         if self.reaction is not None and not self._record.steps:
             self.reaction.start(self._agent.untrained())
         self._tap = Tap.on(self.model)
+        if self._lanes is not None:
+            self._lanes.read_from(self._tap.env)
         if self._left_at != (self._tap, self._tap.calls):
             for feed in self._feeds.values():
                 feed.abandon_episodes()
@@ -100,13 +102,13 @@ class DetectorCallback(BaseCallback):
 
     def _on_step(self) -> bool:
         step, record = self._tap.step, self._record
-        if not math.isfinite(sum(step.rewards.tolist())):
+        if not math.isfinite(sum(step.rewards)):
             raise ValueError(f"the env gave the rewards {step.rewards}; rewards must be finite")
         if switched := record.switches_before(step):
             self._note_switches(switched)
         switched = record.add(step)
         if self._lanes is not None:
-            self._lanes.load(step)
+            self._lanes.load(step, record.steps)
         for label, feed in self._feeds.items():
             for lane, age in feed.update(step, self._weights):
                 self._ages[label][lane][record.steps] = age

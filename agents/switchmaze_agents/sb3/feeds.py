@@ -4,10 +4,13 @@ from copy import deepcopy
 from typing import Any
 
 import numpy as np
+from stable_baselines3.common.vec_env import VecEnv
 
 from gym_switchmaze import Transition
 from gym_switchmaze.compiler import Pinned, bind
+from gym_switchmaze.rules import Array
 from switchmaze_agents.sb3.tap import VectorStep, row
+from switchmaze_agents.sb3.vec_env import SwitchMazeVecEnv
 from switchmaze_detectors import Alarms, Detector, Oracle, River
 from switchmaze_detectors.history import alarms_of
 from switchmaze_detectors.monitor import abandon_episode
@@ -27,19 +30,27 @@ class Lanes:
         self.pinned = Pinned(self.steps)
         self.uses_symbols = False
         self._coded: Any = None  # the observations whose symbols `_symbols` holds
-        self._symbols: list[int] = []
+        self._symbols: Any = None
+        self._views: Array | None = None
 
-    def load(self, step: VectorStep) -> None:
+    def read_from(self, env: VecEnv) -> None:
+        """Our own env already holds its local views as symbols."""
+        self._views = None
+        if isinstance(env, SwitchMazeVecEnv) and env.settings.observation == "local":
+            self._views = env.copies.batch.latest.symbol
+
+    def load(self, step: VectorStep, time: int) -> None:
         steps = self.steps
         for lane in steps.ended[: steps.ended_count[0]].tolist():
             steps.episode_start[lane] = steps.time[lane]
             steps.terminated[lane] = steps.truncated[lane] = False
-        np.add(steps.time, 1, out=steps.time)
+        steps.time.fill(time)
         steps.reward[:] = step.rewards
         steps.ended_count[0] = len(step.endings)
         if self.uses_symbols:
             steps.obs[:] = self._symbols if step.obs is self._coded else self._code(step.obs)
-            self._coded, self._symbols = step.new_obs, self._code(step.new_obs)
+            self._coded = step.new_obs
+            self._symbols = self._code(step.new_obs) if self._views is None else self._views.copy()
             steps.next_obs[:] = self._symbols
             steps.action[:] = self._code(step.actions)
         for index, (lane, (last_obs, truncated)) in enumerate(step.endings.items()):
@@ -117,7 +128,7 @@ class ObjectFeed:
         return [
             (lane, getattr(detector, "change_age", 1))
             for lane, detector in enumerate(self._each)
-            if detector.update(step.transitions[lane], weights)
+            if detector.update(step.transition(lane), weights)
         ]
 
 

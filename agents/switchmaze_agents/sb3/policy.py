@@ -26,7 +26,9 @@ class PolicyAgent:
             if _TARGET in name
         ]
         owners = self._policy.modules()
-        self._optimizers = [each.optimizer for each in owners if getattr(each, "optimizer", None)]
+        self._optimizers: list[Any] = [
+            each.optimizer for each in owners if getattr(each, "optimizer", None)
+        ]
         self._assigned: Array | None = None
         self._rates: tuple[Any, float | None] = (None, None)
 

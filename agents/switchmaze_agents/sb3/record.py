@@ -1,5 +1,6 @@
 """The episodes and true switches of every copy in a run, timed in each copy's own steps."""
 
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ class Record:
         self.episode_count = 0
         self.switches: list[list[Switch]] = [[] for _ in range(count)]
         self._episode_returns: list[list[float]] = [[] for _ in range(count)]
-        self._returns = np.zeros(count)
+        self._returns = [0.0] * count
         self._maze: Settings | None = None
         self._first_layouts = [0] * count
         self._env: Any = None
@@ -64,7 +65,7 @@ class Record:
     def add(self, step: VectorStep) -> list[int]:
         """Note a step. Returns the copies that switched at the reset after it."""
         self.steps += 1
-        self._returns += step.rewards
+        self._returns = list(map(add, self._returns, step.rewards))
         for lane in step.endings:
             self._end_episode(lane)
         infos = self._env.reset_infos
@@ -108,7 +109,7 @@ class Record:
 
     def _end_episode(self, lane: int) -> None:
         self.episode_ends[lane].append(self.steps)
-        self._episode_returns[lane].append(self._returns.item(lane))
+        self._episode_returns[lane].append(self._returns[lane])
         self._returns[lane] = 0
         self.episode_count += 1
 

@@ -6,7 +6,7 @@ evaluation envs wrapped alike. So the tap stands in for three methods of the env
 """
 
 from copy import copy
-from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from gym_switchmaze.rules import Array
 
 
 class VectorStep:
-    """One step of every copy."""
+    """One step of every copy. Between a policy's calls, lists cost less than small arrays."""
 
     def __init__(
         self,
@@ -32,26 +32,22 @@ class VectorStep:
         self.obs, self.actions, self.infos = obs, actions, infos
         #: Where an episode ended, this holds the first observation of the next.
         self.new_obs = new_obs
-        self.rewards = rewards.astype(np.float64)
+        self.rewards: list[float] = rewards.tolist()
         #: For each copy whose episode ended: its last observation, and whether it was cut short.
         self.endings: dict[int, tuple[Any, bool]] = {
             lane: (
                 copy(infos[lane]["terminal_observation"]),
                 bool(infos[lane].get("TimeLimit.truncated")),
             )
-            for lane in dones.nonzero()[0].tolist()
+            for lane in compress(range(len(infos)), dones.tolist())
         }
 
     def transition(self, lane: int) -> Transition:
-        obs, action, reward = row(self.obs, lane), self.actions[lane], self.rewards.item(lane)
+        obs, action, reward = row(self.obs, lane), self.actions[lane], self.rewards[lane]
         if lane not in self.endings:
             return Transition(obs, action, reward, row(self.new_obs, lane), False, False)
         last_obs, truncated = self.endings[lane]
         return Transition(obs, action, reward, last_obs, not truncated, truncated)
-
-    @cached_property
-    def transitions(self) -> list[Transition]:
-        return [self.transition(lane) for lane in range(len(self.rewards))]
 
 
 class Tap:

@@ -22,7 +22,17 @@ ALGORITHMS: dict[str, Any] = {"ppo": PPO, "a2c": A2C, "dqn": DQN}
 HYPERPARAMETERS: dict[str, dict[str, Any]] = {
     "ppo": {"n_envs": 16, "n_steps": 128, "batch_size": 512, "n_epochs": 4},
     "a2c": {"n_envs": 16},
-    "dqn": {"n_envs": 16, "exploration_steps": 50_000},
+    "dqn": {
+        "n_envs": 16,
+        "learning_rate": 1e-3,
+        "gamma": 0.9,
+        "train_freq": 1,
+        "batch_size": 128,
+        "buffer_size": 50_000,
+        "target_update_interval": 1000,
+        "exploration_steps": 50_000,
+        "exploration_final_eps": 0.1,
+    },
 }
 # Set here, or made meaningless by the silent logger or by a run of unknown length.
 _RESERVED = ("policy", "env", "seed", "verbose", "tensorboard_log", "exploration_fraction")

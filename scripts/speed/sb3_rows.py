@@ -1,0 +1,67 @@
+"""The Stable-Baselines3 rows of the speed table. Run it to print them alone."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+import gymnasium as gym
+import numpy as np
+import torch
+from stable_baselines3 import PPO
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
+
+from switchmaze_agents.sb3 import DetectorCallback, make_vec_env
+from switchmaze_detectors import Auto
+
+REPEATS = 7
+ENV_STEPS = 50_000
+PPO_STEPS = 8 * 2048
+
+Row = tuple[str, float, str, float]
+
+
+def rows() -> list[Row]:
+    """Each row: what is measured, our steps a second, the peer, and its steps a second."""
+    torch.set_num_threads(1)
+    return [_vec_env_row(16), _vec_env_row(256), _callback_row()]
+
+
+def _vec_env_row(count: int) -> Row:
+    actions = np.random.default_rng(0).integers(4, size=(ENV_STEPS // count, count))
+
+    def run(env: VecEnv) -> None:
+        env.seed(0)
+        env.reset()
+        for batch in actions:
+            env.step(batch)
+
+    lakes = DummyVecEnv([partial(gym.make, "FrozenLake-v1")] * count)
+    ours, peer = _best_rates(actions.size, partial(run, make_vec_env(count)), partial(run, lakes))
+    return f"SB3 VecEnv, {count} copies", ours, "DummyVecEnv of FrozenLake", peer
+
+
+def _callback_row() -> Row:
+    def run(watched: bool) -> None:
+        env = make_vec_env(16, clock="steps", switch_at=[PPO_STEPS // 2])
+        model = PPO("MlpPolicy", env, n_steps=128, batch_size=512, n_epochs=4, seed=0, device="cpu")
+        model.set_logger(Logger(None, []))
+        model.learn(PPO_STEPS, DetectorCallback([Auto()]) if watched else None)
+
+    ours, peer = _best_rates(PPO_STEPS, partial(run, True), partial(run, False))
+    return "PPO with DetectorCallback([Auto()]), 16 copies", ours, "PPO alone", peer
+
+
+def _best_rates(steps: int, *runs: Callable[[], None]) -> list[float]:
+    """The runs take turns, so that a slow spell of the machine falls on both."""
+    seconds = np.zeros((REPEATS, len(runs)))
+    for repeat, index in np.ndindex(seconds.shape):
+        start = time.perf_counter()
+        runs[index]()
+        seconds[repeat, index] = time.perf_counter() - start
+    return (steps / seconds.min(axis=0)).tolist()
+
+
+if __name__ == "__main__":
+    for what, ours, peer_name, peer in rows():
+        print(f"{what}: {ours:,.0f} steps/s; {peer_name}: {peer:,.0f}; ratio {ours / peer:.3f}")
