@@ -18,8 +18,9 @@ from switchmaze_agents.mapper.sweep import NOWHERE, REMEMBERED_GOALS, Sweep
 from switchmaze_detectors.steps import Steps
 from switchmaze_detectors.symbols import symbol_of
 
-UPHEAVAL_DECAY = 0.98
-NEW_MAZE = 12
+#: Enough to doubt the walls, give up on each remembered goal, and begin a new sweep.
+MOST_ATTEMPTS = REMEMBERED_GOALS + 3
+#: For which a cell's number still fits the planner's heap.
 LARGEST_SIZE = 2 ** (CELL_BITS // 2 - 1)
 
 
@@ -30,7 +31,6 @@ class MapperState(NamedTuple):
     sweep: Sweep
     planner: Planner
     rechecks: Rechecks
-    upheaval: PerLane
     doubted: PerLane  # whether this sweep has doubted the walls
     stream: PerLane
 
@@ -53,12 +53,7 @@ class MapperState(NamedTuple):
             ended = terminated or steps.truncated[lane]
             goal = sweep.expected_goal(lane)
             locator.track(chart, lane, steps.action[lane], steps.next_obs[lane], goal, terminated)
-            changes = locator.settle(chart, lane, ended)
-            self.rechecks.change_seen[lane] |= changes > 0
-            self.upheaval[lane] = self.upheaval[lane] * UPHEAVAL_DECAY + changes
-            if self.upheaval[lane] > NEW_MAZE:
-                chart.wipe(lane)
-                self.upheaval[lane] = 0.0
+            self.rechecks.note_changes(chart, lane, locator.settle(chart, lane, ended))
             sweep.rule_out(lane, locator.position(lane))
             if ended:
                 self.close_episode(lane, terminated)
@@ -74,7 +69,7 @@ class MapperState(NamedTuple):
 
     def find_route(self, lane: int) -> bool:
         cell = self.locator.position(lane)
-        for _ in range(REMEMBERED_GOALS + 4):
+        for _ in range(MOST_ATTEMPTS):
             goal = self.sweep.expected_goal(lane)
             if self.planner.route_holds(self.chart, lane, cell, goal) or self.planner.plan_route(
                 self.chart, self.sweep, lane, cell, goal
@@ -127,7 +122,6 @@ class Mapper(Agent):
             Sweep.allocate(lanes, side**2),
             Planner.allocate(lanes, side**2),
             Rechecks.allocate(lanes),
-            np.zeros(lanes),
             np.zeros(lanes, bool),
             np.zeros(lanes, np.int64),
         )

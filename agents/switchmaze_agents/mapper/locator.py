@@ -15,8 +15,8 @@ from switchmaze_agents.mapper.chart import NAT, Chart
 from switchmaze_agents.mapper.noise import STAYED, Noise
 
 GUESSES = 12
-#: Views stay pending for at most this many steps, and for the fewest when one guess is left.
-MOST_PENDING, FEWEST_PENDING = 8, 2
+#: Views stay pending for at most this many steps, and for the fewest when all guesses agree.
+MOST_PENDING, FEWEST_PENDING = 12, 2
 #: A guess this much less likely than the best is dropped.
 NEGLIGIBLE = 1e-4
 #: The maze may have changed, so the map counts for at most this much evidence a cell.
@@ -128,7 +128,7 @@ class Locator(NamedTuple):
         self, chart: Chart, lane: int, action: int, view: int, goal: int, terminated: bool
     ) -> None:
         """Update the guesses after a step."""
-        slip, flip = self.noise.slip(lane), self.noise.flip(lane)
+        slip, flip = self.noise.slip_rate(lane), self.noise.flip_rate(lane)
         count, best = 0, 0.0
         for guess in range(self.guesses[lane]):
             self.lay_trail(chart, lane, guess, 1)

@@ -13,7 +13,7 @@ from switchmaze_agents.mapper.chart import NAT
 STAYED = 4
 # Both estimates start low and light. Until noise shows, dead reckoning is the best guess.
 PRIOR_TRIALS = 20
-PRIOR_SLIP = 0.01
+PRIOR_SLIP = 0.003
 PRIOR_FLIP = 0.001
 
 
@@ -34,19 +34,19 @@ class Noise(NamedTuple):
         ]
         return cls(np.array(earlier_bit), *(np.zeros(lanes, np.int64) for _ in range(4)))
 
-    def slip(self, lane: int) -> float:
+    def slip_rate(self, lane: int) -> float:
         # One slip in four goes the intended way.
         strays = self.strays[lane] * 4 / 3
         return min((strays + PRIOR_SLIP * PRIOR_TRIALS) / (self.moves[lane] + PRIOR_TRIALS), 0.5)
 
-    def flip(self, lane: int) -> float:
+    def flip_rate(self, lane: int) -> float:
         # Either look of a pair can be the wrong one.
         flips = self.conflicts[lane] / 2
         return min((flips + PRIOR_FLIP * PRIOR_TRIALS) / (self.pairs[lane] + PRIOR_TRIALS), 0.25)
 
     def view_weight(self, lane: int) -> int:
         """The evidence in one look at a cell."""
-        return int(NAT * math.log(1 / self.flip(lane) - 1))
+        return int(NAT * math.log(1 / self.flip_rate(lane) - 1))
 
     def count_step(self, lane: int, before: int, action: int, outcome: int, after: int) -> None:
         """Learn from two consecutive views. The map plays no part, so a stale one does no harm."""

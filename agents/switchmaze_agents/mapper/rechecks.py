@@ -1,4 +1,4 @@
-"""When to doubt walls, so that a shortcut which opens out of sight is found.
+"""When to distrust the map: after changes, and now and then for a shortcut out of sight.
 
 Rechecking every T episodes costs about 1/T an episode, and leaves a shortcut unused for T/2. If
 shortcuts are as rare as one in the run so far, the best T grows as the root of the run's length.
@@ -21,6 +21,8 @@ PACES = (0.5, 4.0)
 RESTS = (10, 30)
 #: The same, for the recheck of all walls that follows any change seen.
 REST_AFTER_CHANGE = 10
+#: This many changed cells, in about so many steps, mean a new maze or a moved start.
+NEW_MAZE_CHANGES, NEW_MAZE_STEPS = 12, 50
 
 
 @rule
@@ -28,12 +30,23 @@ class Rechecks(NamedTuple):
     episodes: PerLane
     waited: PerLane  # [kind]: episodes since the last recheck
     spent: PerLane  # [kind]: those of them that tried a route not known to be open
-    change_seen: PerLane
+    change_seen: PerLane  # since the last recheck of all walls
+    recent_changes: PerLane  # a fading count
 
     @classmethod
     def allocate(cls, lanes: int) -> Self:
         by_kind = (np.zeros((lanes, len(MARKS)), np.int64) for _ in range(2))
-        return cls(np.zeros(lanes, np.int64), *by_kind, np.zeros(lanes, bool))
+        return cls(np.zeros(lanes, np.int64), *by_kind, np.zeros(lanes, bool), np.zeros(lanes))
+
+    def note_changes(self, chart: Chart, lane: int, changes: int) -> None:
+        """Count the cells that a step found changed. After very many, no map beats the old one."""
+        self.change_seen[lane] |= changes > 0
+        self.recent_changes[lane] += changes - self.recent_changes[lane] / NEW_MAZE_STEPS
+        if self.recent_changes[lane] > NEW_MAZE_CHANGES:
+            self.recent_changes[lane] = 0.0
+            chart.wipe(lane)
+        elif self.recent_changes[lane] < 1e-9:  # subnormal numbers are slow
+            self.recent_changes[lane] = 0.0
 
     def count_episode(self, lane: int, hopeful: bool) -> None:
         self.episodes[lane] += 1
