@@ -20,7 +20,8 @@ NOTHING = -1
 
 @rule
 class Table(NamedTuple):
-    alpha: float
+    alpha: PerLane
+    alpha_decay: float
     gamma: float
     epsilon: float
     values: LanesLast  # [state, action, lane]
@@ -49,7 +50,13 @@ class Table(NamedTuple):
 
     def move_toward(self, lane: int, state: int, action: int, reward: float, future: float) -> None:
         error = reward + self.gamma * future - self.values[state, action, lane]
-        self.values[state, action, lane] += self.alpha * error
+        self.values[state, action, lane] += self.alpha[lane] * error
+
+    def decay_alpha(self, steps: Steps) -> None:
+        if self.alpha_decay < 1:
+            for lane in range(steps.active[0]):
+                if steps.terminated[lane] | steps.truncated[lane]:
+                    self.alpha[lane] *= self.alpha_decay
 
     def act_with(self, steps: Steps, streams: Array) -> None:
         for lane in range(steps.active[0]):
@@ -60,6 +67,7 @@ class Table(NamedTuple):
             # A truncated episode could have gone on, so only termination ends the future.
             future = 0.0 if steps.terminated[lane] else self.best(lane, steps.next_obs[lane])
             self.move_toward(lane, steps.obs[lane], steps.action[lane], steps.reward[lane], future)
+        self.decay_alpha(steps)
 
 
 @rule
@@ -106,6 +114,7 @@ class SarsaState(NamedTuple):
             self.table.move_toward(
                 lane, steps.obs[lane], steps.action[lane], steps.reward[lane], future
             )
+        self.table.decay_alpha(steps)
 
     def forget(self, steps: Steps) -> None:
         for lane in range(steps.active[0]):
@@ -118,18 +127,26 @@ class TabularAgent(Agent):
     """ε-greedy on a table that starts at zero and serves as `weights`, `[state, action]`.
 
     A state is a Discrete observation, or an array of zeros and ones read as bits, lowest first.
+    After each episode the step size `alpha` is multiplied by `alpha_decay`.
     """
 
     alpha: float = 0.1
     gamma: float = 0.95
     epsilon: float = 0.1
+    alpha_decay: float = 1.0
 
     @property
     def weight_shape(self) -> tuple[int, int]:
         return self._state_count, self.action_count
 
     def allocate(self, lanes: int) -> tuple[Any, Array]:
-        table = Table(self.alpha, self.gamma, self.epsilon, np.zeros((*self.weight_shape, lanes)))
+        table = Table(
+            alpha=np.full(lanes, self.alpha),
+            alpha_decay=self.alpha_decay,
+            gamma=self.gamma,
+            epsilon=self.epsilon,
+            values=np.zeros((*self.weight_shape, lanes)),
+        )
         return self._around(table, np.zeros(lanes, np.int64)), table.values.reshape(-1, lanes)
 
     def _around(self, table: Table, streams: Array) -> Any:
@@ -149,6 +166,7 @@ class TabularAgent(Agent):
                 f"ones; got {space}"
             )
         self.alpha = checks.real("alpha", self.alpha, 0, 1)
+        self.alpha_decay = checks.real("alpha_decay", self.alpha_decay, 0, 1)
         self.gamma = checks.real("gamma", self.gamma, 0, 1)
         self.epsilon = checks.real("epsilon", self.epsilon, 0, 1)
 

@@ -66,9 +66,55 @@ def report(folder: Annotated[Path, Argument(help="A results folder.")]) -> None:
 
 
 @app.command()
-def generalize(out: Out) -> None:
+def generalize(
+    out: Out,
+    train_size: Annotated[int, Option(help="The side of the training maps.")] = 8,
+    size: Annotated[int, Option(help="The side of the random problems.")] = 28,
+    maps: Annotated[
+        int | None,
+        Option(help="Random problems, or the first of each .scen file.  [default: 1000, or all]"),
+    ] = None,
+    problems: Annotated[
+        list[Path] | None,
+        Option(help="Solve these layout or Moving AI .scen files instead.", metavar="FILE..."),
+    ] = None,
+    more_problems: Annotated[list[Path] | None, Argument(hidden=True, metavar="FILE")] = None,
+    seed: Seed = 0,
+    seeds: Annotated[int, Option(help="Repeats, each with new random maps and nets.")] = 1,
+    method: Annotated[
+        list[str] | None,
+        Option(help="q-learning, sarsa, iima or yamane; repeat for several.  [default: all]"),
+    ] = None,
+    sweep: Annotated[
+        list[str] | None,
+        Option(help="Also vary epsilon, training-maps or reward-head; repeat for several."),
+    ] = None,
+    reward_head: Annotated[str, Option(help="iima's: classes or regression.")] = "classes",
+    max_steps: Annotated[int, Option(help="The longest path allowed; 0 for no cap.")] = 500,
+    start: Start = None,
+    goal: Start = None,
+) -> None:
     """Run the experiment of Yamane and Yamauchi: path finding on unseen and larger maps."""
-    raise NotImplementedError
+    # An option takes one value, so the rest of `--problems a b c` arrive as arguments.
+    if more_problems and not problems:
+        raise ValueError(f"unexpected argument {more_problems[0]}; give files after --problems")
+    from switchmaze_bench.generalize import run
+
+    run(
+        out,
+        train_size,
+        size,
+        maps,
+        [*(problems or ()), *(more_problems or ())],
+        seed,
+        seeds,
+        methods=method or (),
+        sweeps=sweep or (),
+        reward_head=reward_head,
+        max_steps=max_steps,
+        start=start,
+        goal=goal,
+    )
 
 
 @app.command()
