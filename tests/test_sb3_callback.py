@@ -218,6 +218,15 @@ def test_a_second_learn_continues_the_history(reset):
     np.testing.assert_equal(recorder.seen[20].obs, start if reset else recorder.seen[19].next_obs)
 
 
+def test_a_switch_can_be_met_in_a_later_learn():
+    env = make_vec_env(1, layouts=[["S.....G"], ["S..G..."]], clock="steps", switch_at=[9])
+    model, callback = MODELS["a2c"](env), DetectorCallback([])
+    model.learn(10, callback)
+    assert callback.history.switches[0].floor is None
+    model.learn(100, callback)
+    assert callback.history.switches[0].floor == env.get_attr("switches")[0][0].floor > 1
+
+
 def test_a_rewind_between_two_learns_is_a_switch():
     model, callback = MODELS["a2c"](make_vec_env(2, **MAZE)), DetectorCallback([])
     model.learn(60, callback).set_random_seed(1)

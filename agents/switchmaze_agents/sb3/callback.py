@@ -97,7 +97,6 @@ class DetectorCallback(BaseCallback):
         self._learning = True
 
     def _on_rollout_start(self) -> None:
-        self._agent.note_learning_rate()
         self._see_update()
 
     def _on_step(self) -> bool:
@@ -126,7 +125,6 @@ class DetectorCallback(BaseCallback):
         self._log()
 
     def _on_training_end(self) -> None:
-        self._agent.note_learning_rate()
         self._see_update()
         self._on_rollout_end()
         self._record.read_floors()
@@ -162,6 +160,7 @@ class DetectorCallback(BaseCallback):
         if self.model._n_updates == self._updates:
             return
         self._updates = self.model._n_updates
+        self._agent.note_learning_rate()
         self._agent.undo_mixed_update()
         self._weights = self._read_weights()
         for label, feed in self._update_feeds.items():

@@ -30,7 +30,7 @@ class PolicyAgent:
             each.optimizer for each in owners if getattr(each, "optimizer", None)
         ]
         self._assigned: Array | None = None
-        self._rates: tuple[Any, float | None] = (None, None)
+        self.note_learning_rate()
 
     @property
     def weights(self) -> Array:

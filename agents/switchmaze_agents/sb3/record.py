@@ -30,7 +30,7 @@ class Record:
 
     def begin(self, env: VecEnv) -> list[int]:
         """Take up an env that has been reset or replaced. Returns the copies that have switched."""
-        self._env, self._aligned_since = env, self.steps
+        same_env, self._env = self._env is env, env
         for lane, ends in enumerate(self.episode_ends):
             if self.steps > (ends[-1] if ends else 0):
                 self._end_episode(lane)
@@ -40,7 +40,8 @@ class Record:
             infos = enumerate(env.reset_infos)
             return [lane for lane, info in infos if self.steps and self._note(lane, info)]
         self._maze = self._maze or maze
-        self._offsets = [steps - self.steps for steps in env.get_attr("steps")]
+        if not same_env or self._read_offsets() != self._offsets:
+            self._offsets, self._aligned_since = self._read_offsets(), self.steps
         layouts: list[Layout] = env.get_attr("layout")
         if not self.steps:
             self._first_layouts = [maze.layouts.index(layout) for layout in layouts]
@@ -75,7 +76,7 @@ class Record:
         """Ask the maze, while it is still open, what only it knows."""
         if self._maze is None:
             return
-        if [steps - self.steps for steps in self._env.get_attr("steps")] != self._offsets:
+        if self._read_offsets() != self._offsets:
             self._maze = None  # a wrapper repeats actions, so its record is on another time scale
             return
         true_switches = self._env.get_attr("switches")
@@ -112,6 +113,9 @@ class Record:
         self._episode_returns[lane].append(self._returns[lane])
         self._returns[lane] = 0
         self.episode_count += 1
+
+    def _read_offsets(self) -> list[int]:
+        return [steps - self.steps for steps in self._env.get_attr("steps")]
 
     def _last_layout(self, lane: int) -> int:
         switches = self.switches[lane]
