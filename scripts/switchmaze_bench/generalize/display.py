@@ -52,7 +52,7 @@ def draw_example(path: Path, layout: Layout, routes: Mapping[str, tuple[Route, f
         outcome = f"{'' if route.solved else 'failed after '}{route.steps:,} steps"
         axes.set_title(f"{method}\n{outcome}, {1000 * seconds:,.3f} ms", fontsize=10)
         axes.set(xticks=[], yticks=[])
-    figure.savefig(path, dpi=110)
+    figure.savefig(path, dpi=110, bbox_inches="tight")
 
 
 def draw_sweep(path: Path, pooled: pd.DataFrame, setting: str) -> None:
@@ -66,7 +66,7 @@ def draw_sweep(path: Path, pooled: pd.DataFrame, setting: str) -> None:
         axes.set(xlabel=setting.replace("_", " "), ylabel=label)
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.legend()
-    figure.savefig(path, dpi=110)
+    figure.savefig(path, dpi=110, bbox_inches="tight")
 
 
 def _with_range(row: dict[str, Any], rate: str) -> str:
