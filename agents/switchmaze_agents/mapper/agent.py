@@ -38,12 +38,13 @@ class MapperState(NamedTuple):
         chart, planner = self.chart, self.planner
         for lane in range(steps.active[0]):
             self.join_episode(lane, steps.obs[lane])
-            self.locator.lay_trail(chart, lane, 0, 1)
+            weight = self.locator.noise.view_weight(lane)
+            self.locator.lay_trail(chart, lane, 0, weight)
             if self.find_route(lane):
                 steps.action[lane] = planner.next_move(chart, lane)
             else:  # walled in, to judge by the latest views
                 steps.action[lane] = int(uniform(self.stream, lane) * len(MOVES))
-            self.locator.lay_trail(chart, lane, 0, -1)
+            self.locator.lay_trail(chart, lane, 0, -weight)
 
     def learn(self, steps: Steps) -> None:
         chart, locator, sweep = self.chart, self.locator, self.sweep
@@ -85,6 +86,8 @@ class MapperState(NamedTuple):
             return
         if goal == NOWHERE:
             self.sweep.restart(lane)
+            # The same order would fail again where the map misleads, as in a maze too large for it.
+            self.planner.tie_order[lane] = int(uniform(self.stream, lane) * 2**CELL_BITS)
         self.rechecks.recheck(self.chart, lane, ALL)
         self.doubted[lane] = True
 

@@ -77,7 +77,6 @@ class Locator(NamedTuple):
     trails: PerLane  # [guess, age]: the cell that many steps ago
     views: PerLane  # [age]
     actions: PerLane  # [age]: the one that led to that view
-    weight: PerLane  # of a view, as evidence
 
     @classmethod
     def allocate(cls, lanes: int) -> Self:
@@ -94,7 +93,6 @@ class Locator(NamedTuple):
             trails=np.zeros((lanes, GUESSES, ages), np.int64),
             views=np.zeros((lanes, ages), np.int64),
             actions=np.zeros((lanes, ages), np.int64),
-            weight=np.zeros(lanes, np.int64),
         )
 
     def position(self, lane: int) -> int:
@@ -116,22 +114,41 @@ class Locator(NamedTuple):
         self.stale[lane, 0] = 0
         self.trails[lane, 0, 0] = cell
         self.views[lane, 0] = view
-        self.weight[lane] = self.noise.view_weight(lane)
 
-    def lay_trail(self, chart: Chart, lane: int, guess: int, sign: int) -> None:
-        """Put a guess's pending views on the chart's overlay (+1), or take them off (-1)."""
+    def lay_trail(self, chart: Chart, lane: int, guess: int, weight: int) -> None:
+        """Put a guess's pending views on the chart's overlay. The opposite weight lifts them."""
         for age in range(self.pending[lane]):
             cell = self.trails[lane, guess, age]
-            chart.lay_over(cell, self.views[lane, age], sign * self.weight[lane])
+            chart.lay_over(cell, self.views[lane, age], weight)
 
     def track(
         self, chart: Chart, lane: int, action: int, view: int, goal: int, terminated: bool
     ) -> None:
         """Update the guesses after a step."""
+        outcome = self.noise.reckon(lane, self.views[lane, 0], action, view)
+        if self.noise.wary[lane]:
+            count = self.weigh_successors(chart, lane, action, view, goal, terminated)
+        else:  # dead reckoning is exact, and a stale map could only mislead
+            cell = self.position(lane)
+            cell = cell if outcome == STAYED else chart.moved(cell, outcome)
+            count = self.successors.include(0, 2 * cell, 1.0, 0)
+        self.keep_likeliest(lane, count)
+        for age in range(self.pending[lane], 0, -1):
+            self.views[lane, age] = self.views[lane, age - 1]
+            self.actions[lane, age] = self.actions[lane, age - 1]
+        self.views[lane, 0] = view
+        self.actions[lane, 0] = action
+        self.pending[lane] += 1
+
+    def weigh_successors(
+        self, chart: Chart, lane: int, action: int, view: int, goal: int, terminated: bool
+    ) -> int:
+        """Fill `successors` with each way that the step may have gone, and return their count."""
         slip, flip = self.noise.slip_rate(lane), self.noise.flip_rate(lane)
+        weight = self.noise.view_weight(lane)
         count, best = 0, 0.0
         for guess in range(self.guesses[lane]):
-            self.lay_trail(chart, lane, guess, 1)
+            self.lay_trail(chart, lane, guess, weight)
             origin, was_stale = self.trails[lane, guess, 0], self.stale[lane, guess]
             for switch in range(2):
                 stale = was_stale ^ switch
@@ -154,14 +171,8 @@ class Locator(NamedTuple):
                         chance *= self.likelihood(chart, lane, cell, trust, view, flip)
                         best = max(best, chance)
                         count = self.successors.include(count, 2 * cell + stale, chance, guess)
-            self.lay_trail(chart, lane, guess, -1)
-        self.keep_likeliest(lane, count)
-        for age in range(self.pending[lane], 0, -1):
-            self.views[lane, age] = self.views[lane, age - 1]
-            self.actions[lane, age] = self.actions[lane, age - 1]
-        self.views[lane, 0] = view
-        self.actions[lane, 0] = action
-        self.pending[lane] += 1
+            self.lay_trail(chart, lane, guess, -weight)
+        return count
 
     def belief(self, chart: Chart, lane: int, cell: int, trust: int) -> int:
         evidence = min(max(chart.evidence[lane, cell], -trust), trust) + chart.overlay[cell]
@@ -200,10 +211,10 @@ class Locator(NamedTuple):
     def settle(self, chart: Chart, lane: int, ended: bool) -> int:
         """Move old views to the map, or all if the episode `ended`. Counts the cells changed."""
         keep = 0 if ended else FEWEST_PENDING if self.is_sure(lane) else MOST_PENDING
-        changed = 0
+        changed, weight = 0, self.noise.view_weight(lane)
         for age in range(self.pending[lane] - 1, keep - 1, -1):
             cell, view = self.trails[lane, 0, age], self.views[lane, age]
-            changed += chart.record(lane, cell, view, self.weight[lane])
+            changed += chart.record(lane, cell, view, weight)
             self.pending[lane] = age
             if age:
                 outcome = 0
@@ -213,5 +224,4 @@ class Locator(NamedTuple):
                     outcome += 1
                 action, next_view = self.actions[lane, age - 1], self.views[lane, age - 1]
                 self.noise.count_step(lane, view, action, outcome, next_view)
-        self.weight[lane] = self.noise.view_weight(lane)
         return changed

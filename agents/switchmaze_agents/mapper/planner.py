@@ -31,6 +31,7 @@ class Planner(NamedTuple):
     moves_left: PerLane
     expected_cell: PerLane  # where the rest of the route begins
     target: PerLane
+    tie_order: PerLane  # flips these bits of the cell in a heap item
     hopeful: PerLane  # whether a route of this episode crossed a cell not known to be free
 
     @classmethod
@@ -45,6 +46,7 @@ class Planner(NamedTuple):
             moves_left=np.zeros(lanes, np.int64),
             expected_cell=np.zeros(lanes, np.int64),
             target=np.zeros(lanes, np.int64),
+            tie_order=np.zeros(lanes, np.int64),
             hopeful=np.zeros(lanes, bool),
         )
 
@@ -78,9 +80,10 @@ class Planner(NamedTuple):
         self.search_number[0] += 1
         self.reached_in[source] = search = self.search_number[0]
         self.costs[source] = 0
-        self.heap[0], size = source, 1
+        order = self.tie_order[lane]
+        self.heap[0], size = source ^ order, 1
         while size:
-            cell = pop(self.heap, size) & ((1 << CELL_BITS) - 1)
+            cell = (pop(self.heap, size) ^ order) & ((1 << CELL_BITS) - 1)
             size -= 1
             cost_here = self.costs[cell]
             if cost_here < 0:
@@ -105,7 +108,7 @@ class Planner(NamedTuple):
                 self.arrivals[neighbour] = action
                 left = 0 if target == NOWHERE else chart.moves_apart(neighbour, target)
                 rank = (cost + left * STEP) << MOVES_BITS | min(left, (1 << MOVES_BITS) - 1)
-                push(self.heap, size, rank << CELL_BITS | neighbour)
+                push(self.heap, size, rank << CELL_BITS | (neighbour ^ order))
                 size += 1
         return False
 
