@@ -6,10 +6,12 @@ from switchmaze_detectors.episode_angle import EpisodeAngle
 from switchmaze_detectors.episode_length import EpisodeLength
 from switchmaze_detectors.history import Alarms, History
 from switchmaze_detectors.oracle import Oracle
+from switchmaze_detectors.overdue import Overdue
 from switchmaze_detectors.river_adapter import River
 from switchmaze_detectors.scoring import score
 from switchmaze_detectors.step_angle import StepAngle, StepAngleLinear
 from switchmaze_detectors.surprise import Surprise
+from switchmaze_detectors.weight_cusum import WeightCusum
 from switchmaze_detectors.weight_variance import WeightVariance
 from switchmaze_detectors.wrapper import DetectorWrapper
 
@@ -23,6 +25,8 @@ DETECTORS: dict[str, type[Detector]] = {
         StepAngle,
         StepAngleLinear,
         Surprise,
+        Overdue,
+        WeightCusum,
         Auto,
         Oracle,
     )
@@ -39,10 +43,12 @@ __all__ = [
     "EpisodeLength",
     "History",
     "Oracle",
+    "Overdue",
     "River",
     "StepAngle",
     "StepAngleLinear",
     "Surprise",
+    "WeightCusum",
     "WeightVariance",
     "score",
 ]

@@ -1,16 +1,42 @@
-"""The one setting that our detectors share: how many false alarms the user accepts."""
+"""What our detectors share: a budget of false alarms, and one alarm for one change."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
 
 from gym_switchmaze import checks
+from gym_switchmaze.rules import PerLane, rule
 from switchmaze_detectors.detector import Detector
+from switchmaze_detectors.steps import Steps
+
+#: Evidence that comes less than this many steps after the last belongs to the same alarm.
+ECHO_STEPS = 300
+#: A detector forgets what it has learned only on evidence that chance gives at most once in this
+#: many steps. Otherwise a generous budget would keep it forever relearning, and so slow.
+SURE_STEPS = 20_000.0
+
+
+@rule
+class Siren(NamedTuple):
+    quiet_until: PerLane
+
+    @classmethod
+    def allocate(cls, lanes: int) -> "Siren":
+        return cls(np.zeros(lanes, np.int64))
+
+    def sound(self, steps: Steps, lane: int, age: int) -> None:
+        """Raise an alarm, unless it would echo the last one."""
+        if steps.time[lane] >= self.quiet_until[lane]:
+            steps.raise_alarm(lane, age)
+        self.quiet_until[lane] = steps.time[lane] + ECHO_STEPS
 
 
 @dataclass(eq=False, kw_only=True)
 class BudgetDetector(Detector):
     """Aims for at most `false_alarms_per_10k` alarms in 10,000 steps of an unchanging world."""
 
-    false_alarms_per_10k: float = 0.1
+    false_alarms_per_10k: float = 0.5
 
     def __post_init__(self) -> None:
         super().__post_init__()
