@@ -54,6 +54,7 @@ def build_world(
             start_at=schedule.start_at,
             on_steps=int(schedule.clock == "steps"),
             shared=int(shared_clock),
+            step_tick=int(schedule.clock == "steps" and not shared_clock),
             **_counters(Timetable, lanes),
         ),
         log=Log.allocate(lanes, log_capacity),

@@ -74,14 +74,25 @@ class Batch(NamedTuple):
                     self.status[0] = RESET_NEEDED
         if self.status[0] != QUIET:
             return
+        calm = world.is_calm(copies)
+        steps, episodes = self.move_all(world, True) if calm else self.move_all(world, False)
+        if world.timetable.shared and world.timetable.on_steps:
+            self.advance_shared_clock(world, steps)
+        if episodes or steps < copies:
+            self.reset(world)
+        elif not calm:
+            self.report(world)
+
+    def move_all(self, world: World, calm: bool) -> tuple[int, int]:
+        """Returns the steps taken, and the episodes that ended and are to be reset at once."""
         steps = episodes = 0
-        for lane in range(copies):
+        for lane in range(len(self.action)):
             if self.waiting[lane]:
                 self.reward[lane] = 0
                 self.terminated[lane] = self.truncated[lane] = False
                 self.resetting[lane] = True
                 continue
-            symbol, reward, at_goal, switched = world.step(lane, self.action[lane])
+            symbol, reward, at_goal, switched = world.step(lane, self.action[lane], calm)
             truncated = world.steps[lane] - world.episode_start[lane] >= self.step_limit
             self.latest.record(world, lane, symbol, switched)
             self.reward[lane] = reward
@@ -94,12 +105,7 @@ class Batch(NamedTuple):
                     self.final.record(world, lane, symbol, switched)
                     self.resetting[lane] = True
                     episodes += 1
-        if world.timetable.shared and world.timetable.on_steps:
-            self.advance_shared_clock(world, steps)
-        if episodes or steps < copies:
-            self.reset(world)
-        else:
-            self.report(world)
+        return steps, episodes
 
     def reset(self, world: World) -> None:
         episodes = 0

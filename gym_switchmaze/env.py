@@ -89,7 +89,7 @@ class SwitchMazeEnv(gym.Env):
         if not self._running:
             raise gym.error.ResetNeeded("no episode is running: call reset() before step()")
         world = self._world
-        symbol, reward, at_goal, switched = world.step(0, move)
+        symbol, reward, at_goal, switched = world.step(0, move, False)
         self._running = not at_goal
         info = {"layout": world.layout[0], "switched": switched, "is_success": at_goal}
         return self._show(symbol), reward, at_goal, False, info

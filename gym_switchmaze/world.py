@@ -28,6 +28,7 @@ class Timetable(NamedTuple):
     start_at: int
     on_steps: int  # 1 on the step clock, 0 on the episode clock
     shared: int  # 1 if the lanes share a clock, which the caller then advances
+    step_tick: int  # what a lane's own step adds to its clock
     clock: PerLane
     due: PerLane  # the clock value of the next switch
     passed: PerLane  # scheduled switches so far
@@ -108,25 +109,38 @@ class World(NamedTuple):
         switched = self.switch_if_due(lane, True)
         return self.observe(lane, self.site[lane]), switched
 
-    def step(self, lane: int, action: int) -> tuple[int, float, bool, bool]:
-        """Returns the symbol observed, the reward, whether at the goal, and whether it switched."""
+    def is_calm(self, lanes: int) -> bool:
+        """Whether the next step of the first `lanes` involves no noise, switch or ghost."""
+        eventful = self.slip > 0 or self.sensor_noise > 0
+        for lane in range(lanes):
+            eventful |= (self.timetable.clock[lane] >= self.alert[lane]) | (
+                self.ghost[lane] != NONE
+            )
+        return not eventful
+
+    def step(self, lane: int, action: int, calm: bool) -> tuple[int, float, bool, bool]:
+        """Returns the symbol observed, the reward, whether at the goal, and whether it switched.
+
+        A compiled loop that passes a constant `calm`, after `is_calm`, sheds the rare branches.
+        """
         timetable = self.timetable
         switched = False
-        if timetable.clock[lane] >= self.alert[lane]:
+        if not calm and timetable.clock[lane] >= self.alert[lane]:
             switched = self.switch_if_due(lane, False)
-        if timetable.on_steps > timetable.shared:
-            timetable.clock[lane] += 1
+        timetable.clock[lane] += timetable.step_tick
         self.steps[lane] += 1
-        if self.slip:
+        if self.slip and not calm:
             draw = uniform(self.noise, lane)
             if draw < self.slip:
                 action = min(int(draw / self.slip * 4), 3)
         origin = self.site[lane]
         site, reward, at_goal = self.move(origin, action, self.goal[lane])
         self.site[lane] = site
-        if self.ghost[lane] != NONE:
+        if not calm and self.ghost[lane] != NONE:
             self.follow_ghost(lane, action, origin, reward, at_goal)
-        return self.observe(lane, site), reward, at_goal, switched
+        if self.sensor_noise and not calm:
+            return self.observe(lane, site), reward, at_goal, switched
+        return self.symbols[site], reward, at_goal, switched
 
     def move(self, origin: int, action: int, goal: int) -> tuple[int, float, bool]:
         moved = self.exits[origin] >> action & 1

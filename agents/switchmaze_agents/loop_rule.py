@@ -37,13 +37,17 @@ class Loop(NamedTuple):
         """Step every lane until one finishes or needs its log emptied, or `rounds` run out."""
         for _ in range(self.rounds[0]):
             self.call(ACT)
-            pause = self.step_world(world, steps)
+            if world.is_calm(steps.active[0]):
+                pause = self.step_world(world, steps, True)
+            else:
+                pause = self.step_world(world, steps, False)
             self.call(LEARN)
             pause |= self.detect(world, steps)
             if self.calls[WATCH, 0]:
                 self.react(steps)
             for lane in range(steps.active[0]):
                 steps.obs[lane] = steps.next_obs[lane]
+                self.episode_return[lane] += steps.reward[lane]
             for index in range(steps.ended_count[0]):
                 pause |= self.end_episode(world, steps, steps.ended[index])
             if pause:
@@ -52,17 +56,16 @@ class Loop(NamedTuple):
     def call(self, row: int) -> None:
         call_address(self.calls[row, 0], self.calls[row, 1], self.steps_address)
 
-    def step_world(self, world: World, steps: Steps) -> bool:
+    def step_world(self, world: World, steps: Steps, calm: bool) -> bool:
         ended = 0
         pause = False
         for lane in range(steps.active[0]):
-            symbol, reward, at_goal, switched = world.step(lane, steps.action[lane])
+            symbol, reward, at_goal, switched = world.step(lane, steps.action[lane], calm)
             truncated = world.steps[lane] - world.episode_start[lane] >= self.step_limit
             steps.next_obs[lane] = symbol
             steps.reward[lane] = reward
             steps.terminated[lane] = at_goal
             steps.truncated[lane] = truncated
-            self.episode_return[lane] += reward
             steps.ended[ended] = lane  # without a branch, which would often be mispredicted
             ended += at_goal | truncated
             if switched:

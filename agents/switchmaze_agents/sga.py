@@ -49,8 +49,8 @@ class SGAState(NamedTuple):
     def act(self, steps: Steps) -> None:
         """Act on the maze's view codes."""
         net = self.net[0]
-        for lane in range(self.width(steps)):
-            for i in range(len(net.inputs)):
+        for i in range(len(net.inputs)):
+            for lane in range(self.width(steps)):
                 net.inputs[i, lane] = steps.obs[lane] >> i & 1
         self.act_on_inputs(steps)
 
@@ -59,7 +59,9 @@ class SGAState(NamedTuple):
         self.evaluate(steps)
         net = self.net[0]
         for lane in range(self.width(steps)):
-            left = uniform(self.stream, lane) * net.total[lane]
+            net.draw[lane] = uniform(self.stream, lane)
+        for lane in range(self.width(steps)):
+            left = net.draw[lane] * net.total[lane]
             action = 0
             for j in range(len(net.outputs) - 1):
                 left -= net.outputs[j, lane]
@@ -75,12 +77,10 @@ class SGAState(NamedTuple):
                 for i in range(len(net.inputs)):
                     logit += net.inputs[i, lane] * net.weights[i, j, lane]
                 net.outputs[j, lane] = logit
-        for j in range(len(net.outputs)):
-            for lane in range(self.width(steps)):
-                net.outputs[j, lane] = sigmoid(net.outputs[j, lane])
         for lane in range(self.width(steps)):
             total = 0.0
             for j in range(len(net.outputs)):
+                net.outputs[j, lane] = sigmoid(net.outputs[j, lane])
                 total += net.outputs[j, lane]
             net.total[lane] = total
 
@@ -151,6 +151,7 @@ class SGA(Agent):
             "outputs": (actions,),
             "slope": (actions,),
             "total": (),
+            "draw": (),
             "rate": (),
         }
         record = [(name, np.float64, (*shape, lanes)) for name, shape in shapes.items()]
