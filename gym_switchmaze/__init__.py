@@ -2,9 +2,12 @@
 
 from gymnasium import register
 
+from gym_switchmaze.changes import change_layout, drift_layouts
 from gym_switchmaze.env import SwitchMazeEnv
 from gym_switchmaze.events import Switch
+from gym_switchmaze.generate import corridor_layout, random_layout
 from gym_switchmaze.layout import Layout
+from gym_switchmaze.movingai import read_problems
 from gym_switchmaze.readers import read_layout
 from gym_switchmaze.scenarios import SCENARIOS
 from gym_switchmaze.settings import MAX_EPISODE_STEPS, Settings
@@ -18,7 +21,12 @@ __all__ = [
     "Switch",
     "SwitchMazeEnv",
     "Transition",
+    "change_layout",
+    "corridor_layout",
+    "drift_layouts",
+    "random_layout",
     "read_layout",
+    "read_problems",
 ]
 
 register(

@@ -20,8 +20,8 @@ from gym_switchmaze.world import World
 ACTIONS = "0 (up), 1 (down), 2 (left) or 3 (right)"
 
 _VIEW_ROWS = list(VIEWS)
-# More rewinds in a row than a determinism check makes.
-_SUSPICIOUS_REWINDS = 4
+# More rewinds in a row than Gymnasium's env checker makes.
+_SUSPICIOUS_REWINDS = 8
 
 
 class SwitchMazeEnv(gym.Env):

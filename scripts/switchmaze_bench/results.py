@@ -65,5 +65,4 @@ def _read_table(path: Path) -> pd.DataFrame:
         dtype=dict.fromkeys(_TEXT_COLUMNS, str),
         keep_default_na=False,  # a scenario may be named NA
         na_values=[""],
-        float_precision="round_trip",
     )

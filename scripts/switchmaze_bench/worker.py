@@ -1,9 +1,11 @@
 """Does one task, on any worker, and returns its rows as JSON values."""
 
 import random
+import threading
 import traceback
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -21,11 +23,15 @@ from switchmaze_detectors import History
 #: A task's rows by table, each row in the order of `COLUMNS[table]`.
 Outcome = dict[str, list[list[Any]]]
 
+# Plain runs use global random generators, which a Dask worker's threads would share.
+_ONE_PLAIN_RUN = threading.Lock()
+
 
 def work(task: Task) -> Outcome:
     """A run that raises becomes a row of `failures`, and the others go on."""
     try:
-        return _outcome(task)
+        with nullcontext() if task.arm.compiled else _ONE_PLAIN_RUN:
+            return _outcome(task)
     except (Exception, SystemExit) as error:
         if len(task.seeds) == 1:
             arm = task.arm

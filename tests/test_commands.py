@@ -1,0 +1,55 @@
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from PIL import Image
+
+
+def test_reproduce(switchmaze, tmp_path):
+    printed = switchmaze("reproduce", "--runs", 40, "--out", "out", "--dyna")
+    assert "217.89" in printed and "6000.6" in printed and "reconstructions" in printed
+    figures = sorted(path.name[:8] for path in (tmp_path / "out").glob("*.png"))
+    assert figures == ["dyna-q.p", *(f"figure-{number}" for number in range(3, 8))]
+    summary = pd.read_csv(tmp_path / "out" / "summary.csv").set_index(["scenario", "detector"])
+    first = summary.loc["paper-1"]
+    assert first.loc["step-angle", "delay_median"] < first.loc["episode-length", "delay_median"] / 2
+    assert summary["false_per_test"].between(0.01, 0.1).all() and len(summary) == 10
+
+
+def test_show(switchmaze, tmp_path):
+    (tmp_path / "a.txt").write_text("S.G\n...\n")
+    (tmp_path / "b.csv").write_text("2,1,3\n0,0,0\n")
+    lines = switchmaze("show", "a.txt", "b.csv", "--out", "m.png").splitlines()
+    assert [line.split() for line in lines[1:3]] == [["path", "2", "path", "4"], ["S.G", "S+G"]]
+    assert Image.open(tmp_path / "m.png").width > 100
+    assert "must end in .png" in switchmaze("show", "a.txt", "--out", "b.csv", code=2)
+    assert (tmp_path / "b.csv").read_text() == "2,1,3\n0,0,0\n"
+
+
+def test_watch(switchmaze, tmp_path):
+    switchmaze("watch", "blocking", "--agent", "dyna-q", "--before", 3, "--after", 5)
+    assert Image.open(tmp_path / "switch.gif").n_frames == 8
+
+
+def test_list(switchmaze):
+    names = {line.split()[0] for line in switchmaze("list").splitlines() if line}
+    assert {"paper-1", "abrupt-v1", "mapper", "ppo", "auto", "step-angle", "recall"} <= names
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["show", "paper-9"], "neither a file nor a scenario"),
+        (["run", "gone.toml", "--out", "out"], "gone.toml"),
+        (["report", "."], "not a results folder"),
+    ],
+)
+def test_errors_are_one_clear_line(switchmaze, tmp_path, arguments, message):
+    (line,) = switchmaze(*arguments, code=2).splitlines()
+    assert message in line and not any(tmp_path.iterdir())
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, switchmaze_bench.cli; print({'numpy', 'numba'} & {*sys.modules})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
