@@ -56,6 +56,7 @@ class MapperState(NamedTuple):
             locator.track(chart, lane, steps.action[lane], steps.next_obs[lane], goal, terminated)
             self.rechecks.note_changes(chart, lane, locator.settle(chart, lane, ended))
             sweep.rule_out(lane, locator.position(lane))
+            self.planner.extend_reach(chart, lane, locator.position(lane))
             if ended:
                 self.close_episode(lane, terminated)
 
@@ -66,6 +67,7 @@ class MapperState(NamedTuple):
         """Begin an episode, unless one is running. A caller may reset without ending the last."""
         if not self.locator.continues(lane, view):
             self.locator.start_on(lane, self.chart.origin(), view)
+            self.sweep.rule_out(lane, self.chart.origin())
             self.planner.moves_left[lane] = 0
 
     def find_route(self, lane: int) -> bool:
@@ -118,12 +120,12 @@ class Mapper(Agent):
 
     def allocate(self, lanes: int) -> tuple[MapperState, Array]:
         # The maze may lie on any side of the start.
-        side = 1 << (2 * self.max_size - 1).bit_length()
+        chart = Chart.allocate(lanes, (2 * self.max_size - 1).bit_length())
         state = MapperState(
-            Chart.allocate(lanes, side),
+            chart,
             Locator.allocate(lanes),
-            Sweep.allocate(lanes, side**2),
-            Planner.allocate(lanes, side**2),
+            Sweep.allocate(lanes, len(chart.overlay)),
+            Planner.allocate(lanes, len(chart.overlay)),
             Rechecks.allocate(lanes),
             np.zeros(lanes, bool),
             np.zeros(lanes, np.int64),

@@ -20,11 +20,13 @@ MOST = 48
 
 # A cell's marks: what it was last known as, whether that ever changed, and whether it is in doubt.
 WALL, FREE, CHANGED, DOUBTED = 1, 2, 4, 8
+#: It changed since walls were last doubted, so the next doubt spares it.
+FRESH = 16
 
 
 @rule
 class Chart(NamedTuple):
-    side: int  # a power of two
+    side_bits: int  # the grid's side is two to this power
     move_offsets: Array
     view_offsets: Array
     # Views whose place is still uncertain, laid over the map. Zero between uses, so lanes share it.
@@ -33,9 +35,10 @@ class Chart(NamedTuple):
     marks: PerLane
 
     @classmethod
-    def allocate(cls, lanes: int, side: int) -> Self:
+    def allocate(cls, lanes: int, side_bits: int) -> Self:
+        side = 1 << side_bits
         return cls(
-            side,
+            side_bits,
             np.array(MOVES) @ (side, 1),
             np.array(NEIGHBOURS) @ (side, 1),
             np.zeros(side**2, np.int16),
@@ -44,7 +47,7 @@ class Chart(NamedTuple):
         )
 
     def origin(self) -> int:
-        return (self.side + 1) * self.side // 2
+        return (len(self.overlay) + (1 << self.side_bits)) >> 1
 
     def moved(self, cell: int, action: int) -> int:
         return (cell + self.move_offsets[action]) & (len(self.overlay) - 1)
@@ -54,8 +57,8 @@ class Chart(NamedTuple):
 
     def moves_apart(self, first: int, second: int) -> int:
         """The length of the shortest path if there were no walls."""
-        columns = (first & (self.side - 1)) - (second & (self.side - 1))
-        return abs(first - second - columns) // self.side + abs(columns)
+        rows = (first >> self.side_bits) - (second >> self.side_bits)
+        return abs(rows) + abs(first - second - (rows << self.side_bits))
 
     def lay_over(self, cell: int, view: int, weight: int) -> None:
         """Add a view from `cell` to the overlay. The opposite weight takes it off again."""
@@ -79,7 +82,7 @@ class Chart(NamedTuple):
         if abs(evidence) >= FIRM:
             known, opposite = (WALL, FREE) if evidence > 0 else (FREE, WALL)
             changed = marks & opposite != 0
-            marks = known | (CHANGED if changed else marks & CHANGED)
+            marks = marks & ~opposite | known | (CHANGED | FRESH if changed else 0)
         self.marks[lane, cell] = marks
         return changed
 
@@ -91,4 +94,5 @@ class Chart(NamedTuple):
         """Let plans cross the walls that have these marks, until they are seen again."""
         marks = self.marks[lane]
         for cell in range(len(marks)):
-            marks[cell] |= DOUBTED if marks[cell] & having == having else 0
+            doubted = DOUBTED if marks[cell] & (having | FRESH) == having else 0
+            marks[cell] = marks[cell] & ~FRESH | doubted

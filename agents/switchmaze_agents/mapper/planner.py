@@ -15,6 +15,9 @@ UNKNOWN, CHANGEABLE_WALL, STEADY_WALL = STEP + 1, STEP + 2, STEP + 6
 IMPASSABLE = 0
 #: Moves kept of a longer route.
 ROUTE_MOVES = 512
+#: Routes stay within this many moves of the agent's reach: room to go round all that it has seen.
+#: Without a bound, a search for a walled-in goal would flood the whole grid.
+MARGIN = 5
 # A heap item is (estimated cost, moves left, cell). Fewer moves left wins a tie.
 CELL_BITS, MOVES_BITS = 22, 10
 
@@ -31,6 +34,7 @@ class Planner(NamedTuple):
     moves_left: PerLane
     expected_cell: PerLane  # where the rest of the route begins
     target: PerLane
+    reach: PerLane  # the farthest from the start that the agent has been, ignoring walls
     tie_order: PerLane  # flips these bits of the cell in a heap item
     hopeful: PerLane  # whether a route of this episode crossed a cell not known to be free
 
@@ -46,9 +50,13 @@ class Planner(NamedTuple):
             moves_left=np.zeros(lanes, np.int64),
             expected_cell=np.zeros(lanes, np.int64),
             target=np.zeros(lanes, np.int64),
+            reach=np.zeros(lanes, np.int64),
             tie_order=np.zeros(lanes, np.int64),
             hopeful=np.zeros(lanes, bool),
         )
+
+    def extend_reach(self, chart: Chart, lane: int, cell: int) -> None:
+        self.reach[lane] = max(self.reach[lane], chart.moves_apart(chart.origin(), cell))
 
     def entry_cost(self, chart: Chart, lane: int, cell: int) -> int:
         evidence = chart.evidence[lane, cell] + chart.overlay[cell]
@@ -95,6 +103,8 @@ class Planner(NamedTuple):
                 self.target[lane] = target
                 return True
             self.costs[cell] = -1
+            if chart.moves_apart(chart.origin(), cell) > self.reach[lane] + MARGIN:
+                continue
             for action in range(4):
                 neighbour = chart.moved(cell, action)
                 entry = self.entry_cost(chart, lane, neighbour)

@@ -35,8 +35,13 @@ class Rechecks(NamedTuple):
 
     @classmethod
     def allocate(cls, lanes: int) -> Self:
-        by_kind = (np.zeros((lanes, len(MARKS)), np.int64) for _ in range(2))
-        return cls(np.zeros(lanes, np.int64), *by_kind, np.zeros(lanes, bool), np.zeros(lanes))
+        return cls(
+            episodes=np.zeros(lanes, np.int64),
+            waited=np.zeros((lanes, len(MARKS)), np.int64),
+            spent=np.zeros((lanes, len(MARKS)), np.int64),
+            change_seen=np.zeros(lanes, bool),
+            recent_changes=np.zeros(lanes),
+        )
 
     def note_changes(self, chart: Chart, lane: int, changes: int) -> None:
         """Count the cells that a step found changed. After very many, no map beats the old one."""
