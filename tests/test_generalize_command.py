@@ -70,7 +70,7 @@ def test_the_command_scores_several_files_under_a_cap(files, tmp_path):
     result = CliRunner().invoke(
         app, ["generalize", "--problems", *map(str, paths), *options, "--out", str(out)]
     )
-    assert "1 of the problems need more than 5 steps" in result.output
+    assert "more than 5 steps, and so fail for every method: 1." in result.output
     rows = pd.read_csv(out / "problems.csv")
     assert rows["file"].tolist() == ["m.scen", "m.scen", "'=long.txt", "m.map"]
     assert rows["steps"].fillna(-1).tolist() == [5, 4, -1, 3]

@@ -140,15 +140,15 @@ def _report(
     write_table(out / "seeds.csv", scores.by_seed(main).assign(search_seconds_per_map=search))
     write_table(out / "summary.csv", pooled[SUMMARY_COLUMNS])
     shortest = scores.by_problem(main[:1])["shortest_path"]
-    console.print(f"{len(shortest):,} problems. Times are CPU time; brackets span the seeds.\n")
+    console.print(f"Problems: {len(shortest):,}. Times are CPU time; brackets span the seeds.\n")
     print_scores(pooled)
     console.print(
         f"Breadth-first search: {shortest.mean():.2f} steps, {1000 * search:.3f} ms a map."
     )
     if cap and (beyond := (shortest > cap).sum()):
         console.print(
-            f"{beyond:,} of the problems need more than {cap:,} steps, so every method fails "
-            "them; --max-steps 0 lifts the cap."
+            f"Problems that need more than {cap:,} steps, and so fail for every method: "
+            f"{beyond:,}. --max-steps 0 lifts the cap."
         )
     for name, entries in swept.items():
         setting = SWEEPS[name][0]

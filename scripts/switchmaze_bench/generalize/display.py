@@ -23,12 +23,12 @@ _RATES = {"success_rate": "solved", "optimal_rate": "optimal"}
 
 def print_scores(pooled: pd.DataFrame, setting: str | None = None) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    table.add_column("method" if setting is None else f"method, {setting}", overflow="fold")
-    for heading in ("solved %", "optimal %", "steps", "offline s", "ms a map"):
+    table.add_column(setting or "method", overflow="fold")
+    for heading in ("solved %", "optimal %", "steps", "offline s", "ms/map"):
         table.add_column(heading, justify="right", overflow="fold")
     for row in pooled.to_dict("records"):
         table.add_row(
-            row["method"] if setting is None else f"{row['method']}, {row[setting]}",
+            row["method"] if setting is None else f"{row['method']} {row[setting]}",
             *(_with_range(row, rate) for rate in _RATES),
             f"{row['steps_mean']:.2f}" if row["success_rate"] else "-",
             f"{row['offline_seconds']:.2f}",
@@ -70,5 +70,5 @@ def draw_sweep(path: Path, pooled: pd.DataFrame, setting: str) -> None:
 
 
 def _with_range(row: dict[str, Any], rate: str) -> str:
-    low, high = (100 * row[f"{rate}_{end}"] for end in ("min", "max"))
-    return f"{100 * row[rate]:.2f}" + (f" ({low:.1f}-{high:.1f})" if low < high else "")
+    low, high = (round(100 * row[f"{rate}_{end}"], 1) for end in ("min", "max"))
+    return f"{100 * row[rate]:.2f}" + (f" ({low:g}-{high:g})" if low < high else "")
