@@ -52,9 +52,9 @@ def test_it_tries_the_dead_end_once():
     assert lengths(3, layouts=[["..S..G"]]).tolist() == [7, 3, 3]
 
 
-def test_it_turns_back_at_a_new_wall_and_then_goes_round():
+def test_it_turns_back_at_a_new_wall_rechecks_the_old_ones_and_then_goes_round():
     before, after = ["S...G", ".###.", "....."], ["S..#G", ".###.", "....."]
-    assert lengths(6, layouts=[before, after], switch_at=[3])[2:].tolist() == [4, 12, 8, 8]
+    assert lengths(6, layouts=[before, after], switch_at=[3])[2:].tolist() == [4, 12, 10, 8]
 
 
 @pytest.mark.parametrize("shape", [(1, 30), (2, 17), (3, 3), (8, 8), (20, 4), (16, 16)])
@@ -95,6 +95,16 @@ def test_it_finds_a_shortcut_out_of_sight():
     steps = lengths(300, layouts=[before, after], switch_at=[200])
     assert np.median(steps[150:200]) == 14
     assert (steps[-30:] == 4).all()
+
+
+def test_rechecking_a_changed_wall_does_not_crowd_out_the_other_walls():
+    def rows(doors):
+        return ["S.........", *[".........."] * 3, doors, "G........."]
+
+    layouts = [rows(".########."), rows("#########."), rows("####.####.")]
+    steps = lengths(1000, layouts=layouts, switch_at=[5, 500])
+    assert np.median(steps[450:500]) == 23
+    assert np.median(steps[-50:]) == 13
 
 
 def test_it_looks_first_where_the_goal_has_been():

@@ -29,7 +29,7 @@ NEW_MAZE_CHANGES, NEW_MAZE_STEPS = 12, 50
 class Rechecks(NamedTuple):
     episodes: PerLane
     waited: PerLane  # [kind]: episodes since the last recheck
-    spent: PerLane  # [kind]: those of them that tried a route not known to be open
+    spent: PerLane  # [kind]: the first of them, for as long as each tried a route in doubt
     change_seen: PerLane  # since the last recheck of all walls
     recent_changes: PerLane  # a fading count
 
@@ -56,8 +56,9 @@ class Rechecks(NamedTuple):
     def count_episode(self, lane: int, hopeful: bool) -> None:
         self.episodes[lane] += 1
         for kind in range(len(MARKS)):
+            # Charging a recheck for later trials too could put the next one off for ever.
+            self.spent[lane, kind] += hopeful and self.spent[lane, kind] == self.waited[lane, kind]
             self.waited[lane, kind] += 1
-            self.spent[lane, kind] += hopeful
 
     def recheck_if_due(self, chart: Chart, lane: int) -> None:
         for kind in range(ALL, -1, -1):
