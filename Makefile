@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: reproduce test lint
+.PHONY: reproduce test lint speed leaderboard
 
 reproduce: .venv/installed
 	.venv/bin/switchmaze reproduce
@@ -13,6 +13,12 @@ lint: .venv-dev/installed
 	.venv-dev/bin/ruff format --check .
 	.venv-dev/bin/mypy
 
+speed: .venv-peers/installed
+	.venv-dev/bin/python scripts/speed/benchmark.py .venv-peers/bin/python
+
+leaderboard: .venv-dev/installed
+	.venv-dev/bin/python -m switchmaze_bench.leaderboard results/leaderboard docs/leaderboard.md
+
 .venv/installed: setup.cfg
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install -q -e .
@@ -21,4 +27,10 @@ lint: .venv-dev/installed
 .venv-dev/installed: setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv-dev
 	.venv-dev/bin/pip install -q -c constraints.txt -e ".[dev]"
+	touch $@
+
+.venv-peers/installed: .venv-dev/installed
+	.venv-dev/bin/pip install -q minigrid envpool
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install -q jax gymnax
 	touch $@

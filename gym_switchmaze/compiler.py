@@ -182,7 +182,8 @@ def _call_of(method: Any) -> type:
 
         def generic(self, arguments: Any, keywords: Any) -> Any:
             function = self.context.resolve_value_type(method)
-            return function.get_call_type(self.context, (self.this, *arguments), keywords).as_method()
+            arguments = self.this, *arguments
+            return function.get_call_type(self.context, arguments, keywords).as_method()
 
     @lower_builtin(Call.key, types.VarArg(types.Any))
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

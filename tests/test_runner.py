@@ -92,7 +92,8 @@ def test_the_folder_has_the_documented_columns(reference):
     for name, columns in {
         "runs": f"{keys} seed steps false_alarms quiet_steps excess_steps",
         "switches": f"{keys} seed switch delay floor",
-        "summary": f"{keys} runs detection_rate delay_mean delay_median false_per_test false_per_10k",
+        "summary": f"{keys} runs detection_rate delay_mean delay_median "
+        "false_per_test false_per_10k",
     }.items():
         table = pd.read_csv(reference / f"{name}.csv")
         assert {*columns.split()} <= {*table} and len(table) == (2 if name == "summary" else 8)

@@ -12,12 +12,12 @@ from stable_baselines3.common import env_util
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import SubprocVecEnv, VecFrameStack, VecMonitor, VecNormalize
 
-from gym_switchmaze import Settings, Transition
+from gym_switchmaze import Settings, Switch, Transition
 from switchmaze_agents import Recall, Reset, Shrink
 from switchmaze_agents.sb3 import DetectorCallback, check_hyperparameters, make_vec_env, train_sb3
 from switchmaze_agents.sb3.policy import PolicyAgent
-from switchmaze_agents.sb3.pooling import AlarmPool
-from switchmaze_detectors import EpisodeLength, Oracle, River, StepAngle, Surprise, score
+from switchmaze_agents.sb3.pooling import AlarmPool, SwitchPool, pooled
+from switchmaze_detectors import EpisodeLength, History, Oracle, River, StepAngle, Surprise, score
 
 MAZE = {
     "layouts": [["S..", "..G"], ["S#.", "..G"]],
@@ -362,3 +362,17 @@ def test_train_sb3_repeats_and_stops(algorithm):
 def test_bad_hyperparameters_fail_by_name(algorithm, hyperparameters, message):
     with pytest.raises(ValueError, match=message):
         check_hyperparameters(algorithm, hyperparameters)
+
+
+def test_pooled_episodes_stay_on_their_own_side_of_a_switch():
+    # Both copies take 14 steps an episode until the switch, and 40 after it.
+    ends, switches = np.cumsum([14] * 10 + [40] * 10), (Switch(140, 10, 1, 14, 1),)
+    first = History(560, {}, switches, ends, np.ones(20), Settings.of())
+    late = History(560, {}, (Switch(154, 11, 1, 14, 1),), np.r_[14, ends + 14], np.ones(21))
+    pool = SwitchPool()
+    for lane, copy in enumerate([first, late]):
+        pool.add(lane, copy.switches, 20)
+    history = pooled([first, late], pool, {})
+    assert history.episode_lengths.tolist() == [14] * 21 + [40] * 20
+    assert history.first_episodes() == [21]
+    assert score(history).loc[0, "episodes_to_recover_median"] == np.inf

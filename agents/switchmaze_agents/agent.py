@@ -12,7 +12,6 @@ from gym_switchmaze import Transition, checks
 from gym_switchmaze.rng import Purpose, stream
 from gym_switchmaze.rules import Array
 from switchmaze_detectors.part import Part
-from switchmaze_detectors.steps import Steps
 
 MAX_WEIGHTS = 2**25
 
@@ -35,6 +34,8 @@ class Agent(Part):
 
     #: The rules behind the Python methods `act` and `learn`.
     _rules: ClassVar[tuple[str, str]] = ("act", "learn")
+    #: Whether `learn` reads a transition's next observation.
+    _looks_ahead: ClassVar[bool] = True
     #: The maze's observation kinds on which the compiled loop can run this agent.
     compiled_observations: ClassVar[tuple[str, ...]] = ("local", "position")
 
@@ -70,9 +71,9 @@ class Agent(Part):
         """Choose an action."""
         if self._state is None:
             self._start()
-        self._put_obs(obs)
+        self._inbox.obs[0] = self._encode(obs)
         self._calls[self._rules[0]]()
-        return self._steps.action.item() + self._first_action
+        return self._inbox.action[0] + self._first_action
 
     def learn(self, transition: Transition) -> None:
         """Learn from one step."""
@@ -87,13 +88,8 @@ class Agent(Part):
             raise ValueError(f"the action {action!r} is not in {self.action_space}")
         if not math.isfinite(reward):
             raise ValueError(f"{self.name} got the reward {reward}; rewards must be finite")
-        self._put_obs(obs)
-        self._put_next_obs(next_obs)
-        steps = self._steps
-        steps.action[0] = index
-        steps.reward[0] = reward
-        steps.terminated[0] = terminated
-        steps.truncated[0] = truncated
+        symbol, next_symbol = self._encode(obs), self._encode(next_obs) if self._looks_ahead else 0
+        self._inbox.put(symbol, index, reward, next_symbol, 0, terminated, truncated)
         self._calls[self._rules[1]]()
 
     @property
@@ -117,17 +113,15 @@ class Agent(Part):
     def _check_settings(self) -> None:
         """Check the observation space and the subclass's own settings."""
 
-    def _put_obs(self, obs: Any) -> None:
-        """Check an observation, and put it where the rules look for it."""
-
-    def _put_next_obs(self, obs: Any) -> None:
-        """The same for a transition's next observation."""
+    def _encode(self, obs: Any) -> int:
+        """Check an observation, and return its symbol for the rules."""
+        return 0
 
     def _start(self) -> None:
         state, weights = self.allocate(1)
         seed = int(np.random.default_rng().integers(2**62)) if self.seed is None else self.seed
         seed_agent(state, 0, seed)
-        self._attach(state, Steps.allocate(weights), *self._rules, "forget")
+        self._attach(state, weights, *self._rules, "forget")
 
     def _description(self) -> dict[str, Any]:
         settings = self.settings

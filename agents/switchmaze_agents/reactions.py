@@ -41,11 +41,10 @@ class Reaction(Listener):
         """See one step; `change_age` is 0 or an alarm's. Returns True if it changed the agent."""
         if self._state is None:
             self.start(agent)
-        self._feed(transition)
         steps = self._steps
         steps.alarm[0] = change_age
         steps.alarm_count[0] = change_age > 0
-        self._calls["watch"]()
+        self._feed(transition, "watch")
         rewritten = False
         if steps.rewrite_count[0]:
             weights = np.asarray(agent.weights)
@@ -54,7 +53,6 @@ class Reaction(Listener):
             if rewritten := bool(steps.rewrite[0]):
                 agent.weights = steps.weights.reshape(weights.shape).astype(weights.dtype)
             steps.rewrite[0] = steps.rewrite_count[0] = 0
-        self._finish_step()
         return rewritten
 
     def _arrays(self) -> Any:

@@ -133,6 +133,7 @@ class SGA(Agent):
     name = "sga"
     compiled_observations = ("local",)
     _rules = ("act_on_inputs", "learn_from_inputs")
+    _looks_ahead = False
 
     alpha: float = 0.05
     gamma: float = 0.9
@@ -173,15 +174,17 @@ class SGA(Agent):
         super()._start()
         self._inputs = self._state.net["inputs"].reshape(-1)
 
-    def _put_obs(self, obs: Any) -> None:
+    def _encode(self, obs: Any) -> int:
+        """An observation may be any numbers, so it goes straight to the inputs."""
         inputs = self._inputs
         if self._one_hot:
             inputs[:] = 0
             inputs[discrete_index(obs, self.observation_space)] = 1
-            return
+            return 0
         values = np.asarray(obs)
         if values.size != len(inputs):
             raise ValueError(f"sga takes observations of {len(inputs)} numbers, got {obs!r}")
         inputs[:] = values.ravel()
         if not math.isfinite(inputs.dot(inputs)):
             raise ValueError(f"an observation must hold finite numbers, got {obs!r}")
+        return 0

@@ -170,13 +170,7 @@ class TabularAgent(Agent):
         self.gamma = checks.real("gamma", self.gamma, 0, 1)
         self.epsilon = checks.real("epsilon", self.epsilon, 0, 1)
 
-    def _put_obs(self, obs: Any) -> None:
-        self._steps.obs[0] = self._index(obs)
-
-    def _put_next_obs(self, obs: Any) -> None:
-        self._steps.next_obs[0] = self._index(obs)
-
-    def _index(self, obs: Any) -> int:
+    def _encode(self, obs: Any) -> int:
         if not self._bits:
             return discrete_index(obs, self.observation_space)
         values = np.asarray(obs)

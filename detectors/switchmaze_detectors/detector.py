@@ -34,28 +34,23 @@ class Listener(Part):
         raise NotImplementedError
 
     def _start(self, weight_count: int) -> None:
-        steps = Steps.allocate(np.zeros((weight_count, 1)))
-        self._attach(self.allocate(1, weight_count), steps, *self._rules)
+        self._attach(self.allocate(1, weight_count), np.zeros((weight_count, 1)), *self._rules)
 
-    def _feed(self, transition: Transition) -> None:
-        """Check a transition and put it in lane 0."""
+    def _feed(self, transition: Transition, method: str) -> None:
+        """Check a transition, put it in lane 0 and run one of the state's rules."""
         obs, action, reward, next_obs, terminated, truncated = transition
         if not math.isfinite(reward):
             raise ValueError(f"{self.label} got the reward {reward}; rewards must be finite")
-        steps = self._steps
         if self.uses_symbols:
-            symbols = symbol_of(obs), symbol_of(action), symbol_of(next_obs)
-            steps.obs[0], steps.action[0], steps.next_obs[0] = symbols
-        steps.reward[0] = reward
-        steps.terminated[0] = terminated
-        steps.truncated[0] = truncated
-        steps.ended_count[0] = 1 if terminated or truncated else 0
-        steps.time[0] += 1
-
-    def _finish_step(self) -> None:
-        steps = self._steps
-        if steps.ended_count[0]:
-            steps.episode_start[0] = steps.time[0]
+            obs, action, next_obs = symbol_of(obs), symbol_of(action), symbol_of(next_obs)
+        else:
+            obs = action = next_obs = 0
+        inbox, ended = self._inbox, 1 if terminated or truncated else 0
+        inbox.put(obs, action, reward, next_obs, ended, terminated, truncated)
+        inbox.time[0] += 1
+        self._calls[method]()
+        if ended:
+            inbox.episode_start[0] = inbox.time[0]
 
     def _description(self) -> dict[str, Any]:
         count = None if self._state is None else len(self._steps.weights)
@@ -82,14 +77,11 @@ class Detector(Listener):
             self._feed_weights(weights)
         elif self._state is None:
             self._start(0)
-        self._feed(transition)
-        self._calls["update"]()
-        self._finish_step()
-        steps = self._steps
-        if not steps.alarm[0]:
+        self._feed(transition, "update")
+        if not self._inbox.alarm[0]:
             return False
-        self.change_age = int(steps.alarm[0])
-        steps.alarm[0] = steps.alarm_count[0] = 0
+        self.change_age = self._inbox.alarm[0]
+        self._steps.alarm[0] = self._steps.alarm_count[0] = 0
         return True
 
     def test_steps(self, episode_ends: Array, steps: int) -> Array | None:
@@ -104,13 +96,13 @@ class Detector(Listener):
             if not flat.size:
                 raise ValueError(f"{self.label} watches the agent's weights, but they are empty")
             self._start(flat.size)
-        kept = self._steps.weights
+        kept = self._inbox.weights
         if flat.size != len(kept):
             raise ValueError(f"{self.label} got {flat.size} weights after {len(kept)} before")
         # The dot product is the quickest way to meet any NaN or infinity.
         if not math.isfinite(flat.dot(flat)) and not np.isfinite(flat).all():
             raise ValueError(f"{self.label} got weights with NaN or infinity; they must be finite")
-        kept[:, 0] = flat
+        kept[:] = flat
 
 
 @rule

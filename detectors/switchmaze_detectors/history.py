@@ -38,6 +38,17 @@ class History:
     reaction: str = "none"
     #: The agent's weights at the end, from `train_many(..., keep_weights=True)`.
     weights: Array | None = None
+    #: For each switch, how many of the episodes came before it. Only needed if episodes overlap in
+    #: time, as those of copies on one clock do.
+    episodes_before: tuple[int, ...] | None = None
+
+    def first_episodes(self) -> list[int]:
+        """For each switch, the index of the first episode that ended after it."""
+        if self.episodes_before is not None:
+            return list(self.episodes_before)
+        return self.episode_ends.searchsorted(
+            [each.step for each in self.switches], "right"
+        ).tolist()
 
     @property
     def episode_lengths(self) -> Array:

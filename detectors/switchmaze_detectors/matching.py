@@ -59,6 +59,7 @@ def match(
     switches = [switch for switch in history.switches if switch.step < history.steps]
     bounds = [*(switch.step for switch in switches), history.steps]
     windows = [(start, min(start + reach, end)) for start, end in pairwise(bounds)]
+    ends = history.episode_ends
     run_recovery, switch_recovery = recovery(history, switches)
 
     def quiet(name: str, up_to: Callable[[int], int]) -> Row:
@@ -78,7 +79,7 @@ def match(
         hit = int(alarms.steps[first])
         return {
             "delay": hit - start,
-            "delay_episodes": bisect_left(history.episode_ends, hit) + 1 - switch.episode,
+            "delay_episodes": bisect_left(ends, hit) + 1 - bisect_right(ends, start),
             "duplicates": last - first - 1,
             "onset_error": int(alarms.onsets[first]) - start - (switch.floor or 1),
         }

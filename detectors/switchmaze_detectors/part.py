@@ -13,7 +13,7 @@ import numpy as np
 from gym_switchmaze import checks
 from gym_switchmaze.compiler import Pinned, bind
 from gym_switchmaze.rules import Array, lane_arrays
-from switchmaze_detectors.steps import Steps
+from switchmaze_detectors.inbox import Inbox
 
 CHECKPOINT_FORMAT = 1
 
@@ -73,7 +73,7 @@ class Part:
         return part
 
     def __getstate__(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        transient = ("_state", "_steps", "_calls", "_inputs")
+        transient = ("_state", "_steps", "_inbox", "_calls", "_inputs")
         attributes = {key: value for key, value in vars(self).items() if key not in transient}
         return attributes | {"_started": self._description()}, dict(self._arrays())
 
@@ -84,11 +84,12 @@ class Part:
         for name, target in self._arrays():
             target[...] = arrays[name]
 
-    def _attach(self, state: Any, steps: Steps, *methods: str) -> None:
+    def _attach(self, state: Any, weights: Array, *methods: str) -> None:
         """Adopt a one-lane state, and compile the named rules into `_calls`."""
-        pinned = Pinned(state), Pinned(steps)
+        self._inbox = Inbox(weights)
+        pinned = Pinned(state), Pinned(self._inbox.steps)
         calls = {name: bind(getattr(type(state), name), *pinned) for name in methods}
-        vars(self).update(_state=state, _steps=steps)
+        vars(self).update(_state=state, _steps=self._inbox.steps)
         self._calls: dict[str, Callable[[], None]] = calls
 
     def _arrays(self) -> Iterator[tuple[str, Array]]:

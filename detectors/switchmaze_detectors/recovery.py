@@ -28,7 +28,7 @@ def recovery(
     ends = np.append(history.episode_ends, history.steps)
     lengths = np.diff(ends, prepend=0)
     # An episode belongs to the layout in which it ends.
-    firsts = ends.searchsorted([switch.step for switch in switches], "right").tolist()
+    firsts = history.first_episodes()[: len(switches)]
     bounds = [0, *firsts, len(ends)]
     paths = [history.maze.layouts[history.first_layout].shortest_path]
     paths += [switch.shortest_path for switch in switches]

@@ -10,6 +10,7 @@ import numpy as np
 from gym_switchmaze.rules import Array
 
 SYMBOL_BITS = 62
+_LIMIT = 2**SYMBOL_BITS
 
 
 def symbol_of(obs: Any) -> int:
@@ -17,10 +18,13 @@ def symbol_of(obs: Any) -> int:
 
     Any other whole numbers, in arrays, tuples or dicts, are hashed.
     """
-    if type(obs) is np.ndarray and obs.size <= SYMBOL_BITS:
+    kind = type(obs)
+    if kind is int and -_LIMIT <= obs < _LIMIT:
+        return obs
+    if kind is np.ndarray and obs.size <= SYMBOL_BITS:
         return _short_array_symbol(obs.tobytes(), obs.dtype, obs.ndim)
     if isinstance(obs, int | np.integer):
-        return int(obs)
+        return int(obs) if -_LIMIT <= obs < _LIMIT else _hashed(str(obs).encode())
     if isinstance(obs, Mapping):
         obs = tuple(obs[key] for key in sorted(obs))
     if isinstance(obs, tuple):

@@ -1,9 +1,10 @@
-"""The JAX peers. Run by `benchmark.py` in an environment of their own, on one core.
+"""The JAX peers. Run by `benchmark.py` in an environment of their own.
 
 Usage: jax_peers.py sga TABLES.npz RUNS STEPS | jax_peers.py gymnax COPIES
-Prints steps per CPU second, without compile time.
+Prints steps a second, without compile time: CPU seconds on one core for sga, else wall seconds.
 """
 
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -16,13 +17,13 @@ import numpy as np
 ALPHA, GAMMA, BASELINE, STEP_LIMIT, SWITCH_AT = 0.05, 0.9, 0.01, 2500, 1500
 
 
-def rate(work: Callable[[], Any], steps: int) -> float:
+def rate(work: Callable[[], Any], steps: int, clock: Callable[[], float]) -> float:
     jax.block_until_ready(work())
     seconds = []
     for _ in range(3):
-        began = time.process_time()
+        began = clock()
         jax.block_until_ready(work())
-        seconds.append(time.process_time() - began)
+        seconds.append(clock() - began)
     return steps / min(seconds)
 
 
@@ -60,7 +61,7 @@ def sga(tables_path: str, runs: int, steps: int) -> float:
 
         key = jax.random.key(0, impl="rbg")
         assert train(key)[-1].mean() > steps / 200, "the peer must learn the maze"
-        return rate(lambda: train(key), runs * steps)
+        return rate(lambda: train(key), runs * steps, time.process_time)
 
     return max(form(axis, unroll) for axis in (0, -1) for unroll in (1, 4))
 
@@ -81,12 +82,14 @@ def gymnax_steps(copies: int) -> float:
             obs, state, *_ = step(keys, state, row)
         return obs
 
-    return rate(work, copies * len(actions))
+    return rate(work, copies * len(actions), time.perf_counter)
 
 
 if __name__ == "__main__":
     match sys.argv[1:]:
         case ["sga", path, runs, steps]:
+            if hasattr(os, "sched_setaffinity"):  # threads would only add to JAX's CPU time
+                os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
             print(sga(path, int(runs), int(steps)))
         case ["gymnax", copies]:
             print(gymnax_steps(int(copies)))

@@ -61,8 +61,8 @@ def _column(name: str, values: Any) -> pd.Series:
 
 def _mean_curves(rows: list[list[Any]]) -> pd.DataFrame:
     pieces = defaultdict(list)
-    for *key, first, runs, steps in rows:
-        pieces[tuple(key)].append([np.arange(first, first + len(runs)), runs, steps])
+    for *labels, first, runs, steps in rows:
+        pieces[tuple(labels)].append([np.arange(first, first + len(runs)), runs, steps])
     curves = []
     for key, parts in pieces.items():
         episode, runs, steps = np.hstack(parts)

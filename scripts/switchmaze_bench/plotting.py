@@ -35,7 +35,7 @@ def style() -> Any:
 def panels(
     count: int, size: tuple[float, float], columns: int = 2, legend: float = 0
 ) -> tuple[Figure, list[Axes]]:
-    """A figure of `count` panels, each of `size` inches, with `legend` inches spare at the right."""
+    """A figure of `count` panels, each of `size` inches, and `legend` inches at the right."""
     columns = min(columns, count)
     rows = -(-count // columns)
     figure = Figure((size[0] * columns + legend, size[1] * rows), layout="constrained")

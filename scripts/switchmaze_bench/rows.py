@@ -80,8 +80,7 @@ def curve_rows(histories: list[History]) -> Tables:
     """
     runs, steps = np.zeros((2, 2 * CURVE_REACH), np.int64)
     for history in histories:
-        switch = history.switches[0].step if history.switches else 0
-        zero = int(history.episode_ends.searchsorted(switch, "right"))
+        zero = history.first_episodes()[0] if history.switches else 0
         lengths = history.episode_lengths[max(zero - CURVE_REACH, 0) : zero + CURVE_REACH]
         start = max(CURVE_REACH - zero, 0)
         runs[start : start + len(lengths)] += 1

@@ -140,13 +140,7 @@ class Mapper(Agent):
             raise ValueError(f"{self.name} needs the four moves, got {self.action_space}")
         self.max_size = checks.whole("max_size", self.max_size, 2, LARGEST_SIZE)
 
-    def _put_obs(self, obs: Any) -> None:
-        self._steps.obs[0] = self._view_code(obs)
-
-    def _put_next_obs(self, obs: Any) -> None:
-        self._steps.next_obs[0] = self._view_code(obs)
-
-    def _view_code(self, obs: Any) -> int:
+    def _encode(self, obs: Any) -> int:
         values = np.asarray(obs)
         code = symbol_of(values)
         if values.size != len(NEIGHBOURS) or not 0 <= code < 256:

@@ -59,7 +59,8 @@ def pooled(copies: Sequence[History], switches: SwitchPool, alarms: dict[str, Al
         for episodes, group in switches.groups
     )
     lengths = np.concatenate([copy.episode_lengths for copy in copies])
-    order = _episode_order(copies, lengths, [switch.step // count for switch in firsts])
+    eras = np.concatenate([_eras(copy, lane, switches) for lane, copy in enumerate(copies)])
+    order = _episode_order(copies, lengths, eras)
     return replace(
         copies[0],
         steps=copies[0].steps * count,
@@ -68,12 +69,23 @@ def pooled(copies: Sequence[History], switches: SwitchPool, alarms: dict[str, Al
             for label, (steps, onsets, tests) in alarms.items()
         },
         switches=firsts,
+        episodes_before=tuple(int((eras <= era).sum()) for era in range(len(firsts))),
         episode_ends=lengths[order].cumsum(),
         episode_returns=np.concatenate([copy.episode_returns for copy in copies])[order],
     )
 
 
-def _episode_order(copies: Sequence[History], lengths: Array, switch_steps: list[int]) -> Array:
+def _eras(copy: History, lane: int, switches: SwitchPool) -> Array:
+    """For each of a copy's episodes, how many of the run's switches it ended after."""
+    eras = np.zeros(len(copy.episode_ends), np.int64)
+    firsts = copy.first_episodes()
+    for era, (_, group) in enumerate(switches.groups, 1):
+        if lane in group:
+            eras[firsts[group[lane]] :] = era
+    return eras
+
+
+def _episode_order(copies: Sequence[History], lengths: Array, eras: Array) -> Array:
     """Episodes overlap in time, so they are laid end to end, which keeps their true lengths.
 
     Between switches they go by their start: short ones finish first, and would pass for a quick
@@ -82,7 +94,7 @@ def _episode_order(copies: Sequence[History], lengths: Array, switch_steps: list
     ends = np.concatenate([copy.episode_ends for copy in copies])
     oldest_unfinished = min(copy.episode_ends.max(initial=0) for copy in copies)
     times = np.where(ends > oldest_unfinished, ends, ends - lengths)
-    return np.lexsort((times, np.searchsorted(switch_steps, ends)))
+    return np.lexsort((times, eras))
 
 
 def _scaled(steps: Array | None, count: int) -> Array | None:

@@ -1,0 +1,47 @@
+"""Times every feature, beside its peers where it has any, and prints Markdown. `make speed` runs it.
+
+Usage: benchmark.py JAX_PYTHON [SECTION...]
+JAX_PYTHON is the Python of an environment with jax and gymnax, which needs an older Gymnasium.
+"""
+
+import sys
+from functools import partial
+
+import feature_rows
+import peer_rows
+import sb3_rows
+
+
+def main(jax_python: str, *chosen: str) -> None:
+    peers = {
+        "single": peer_rows.single_envs,
+        "vector": partial(peer_rows.vector_envs, jax_python),
+        "sb3": sb3_rows.rows,
+        "sga": partial(peer_rows.compiled_sga, jax_python),
+        "tabular": peer_rows.compiled_tabular,
+        "river": lambda: peer_rows.lone_detectors(feature_rows.recording(8)),
+    }
+    features = {
+        "envs": feature_rows.envs,
+        "maps": feature_rows.maps,
+        "training": feature_rows.training,
+        "detecting": feature_rows.detecting,
+        "commands": feature_rows.commands,
+    }
+    if unknown := {*chosen} - peers.keys() - features.keys():
+        sys.exit(f"unknown section {unknown.pop()}; choose from {', '.join(peers | features)}")
+    print("| Ours | Steps/s | Against | Steps/s | Ratio |\n|---|--:|---|--:|--:|")
+    for name, rows in peers.items():
+        for what, ours, against, peer in rows() if name in (chosen or peers) else ():
+            print(
+                f"| {what} | {ours:,.0f} | {against} | {peer:,.0f} | {ours / peer:.2f} |",
+                flush=True,
+            )
+    print("\n| Feature | Inputs | Usual | Large |\n|---|---|--:|--:|")
+    for name, rows in features.items():
+        for row in rows() if name in (chosen or features) else ():
+            print(f"| {' | '.join(row)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
