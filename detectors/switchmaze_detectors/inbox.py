@@ -28,7 +28,9 @@ class Inbox:
         }
         self.steps = steps = Steps.allocate(weights)._replace(**arrays)
         #: Takes a value for each of `_FIELDS`, in order.
-        self.put = partial(Struct("".join(_FIELDS.values())).pack_into, record.view(np.uint8), 0)
+        self.put = partial(
+            Struct("".join(_FIELDS.values())).pack_into, record.view(np.uint8).data, 0
+        )
         self.weights = weights.reshape(-1)
         self.obs, self.action, self.alarm = steps.obs.data, steps.action.data, steps.alarm.data
         self.time, self.episode_start = steps.time.data, steps.episode_start.data

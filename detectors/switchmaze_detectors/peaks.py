@@ -12,8 +12,6 @@ import numpy as np
 from gym_switchmaze.rules import PerLane, rule
 from switchmaze_detectors.budget import SURE_STEPS
 
-#: The running averages cover at most about this many blocks.
-LONGEST_MEMORY = 80
 GUMBEL_SCALE = math.sqrt(6) / math.pi  # for a standard deviation of 1
 EULER = 0.5772156649
 
@@ -21,6 +19,7 @@ EULER = 0.5772156649
 @rule
 class Peaks(NamedTuple):
     steps_per_alarm: float
+    memory: float  # the running averages cover at most about this many blocks
     margin: float  # added to each limit, for statistics that hardly vary
     tail: float  # how much longer than Gumbel's the tail is taken to be
     caution: float  # the spread and the margin are doubled after this many blocks, more before
@@ -40,6 +39,7 @@ class Peaks(NamedTuple):
         lanes: int,
         steps_per_alarm: float,
         *,
+        memory: float,
         margin: float,
         tail: float,
         caution: float,
@@ -47,6 +47,7 @@ class Peaks(NamedTuple):
     ) -> "Peaks":
         return cls(
             steps_per_alarm,
+            float(memory),
             margin,
             tail,
             caution,
@@ -62,7 +63,7 @@ class Peaks(NamedTuple):
     def close_block(self, lane: int, step: int) -> None:
         """End the open block at a step, counted from the last restart, and renew the limits."""
         self.blocks[lane] += 1
-        weight = max(2 / (self.blocks[lane] + 1), 1 / LONGEST_MEMORY)
+        weight = max(2 / (self.blocks[lane] + 1), 1 / self.memory)
         deviation = self.highest[lane] - self.mean[lane]
         self.mean[lane] += weight * deviation
         self.variance[lane] = (1 - weight) * (self.variance[lane] + weight * deviation**2)

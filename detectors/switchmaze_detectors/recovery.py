@@ -44,7 +44,9 @@ def recovery(
         }
         for first, last in zip(firsts, bounds[2:], strict=True)
     ]
-    return run | {"excess_steps": int(excess[bounds[1] :].sum())}, per_switch
+    # In a maze that is never meant to switch, such as a control, the whole run counts.
+    since = 0 if not switches and history.maze.schedule.first_switch is None else bounds[1]
+    return run | {"excess_steps": int(excess[since:].sum())}, per_switch
 
 
 def _episodes_until(stretch: Array, target: float) -> int | None:

@@ -1,48 +1,65 @@
 """A hash table of counts, in fixed memory."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gym_switchmaze.rules import PerLane, rule
+from gym_switchmaze.rules import Array, PerLane, rule
 
-#: The first two columns of a row. A table's owner names any others.
-KEY, COUNT = 0, 1
+#: The most that a field holds.
+FULL = 2**31 - 1
 #: A key lives within this many slots of its home.
 PROBES = 8
 
 
 @rule
+def tag_of(key: int) -> int:
+    """The high 31 of a key's 62 bits, which tell it from the others near its home."""
+    return key >> 31
+
+
+@rule
 class Tally(NamedTuple):
-    rows: PerLane  # [lane, slot, column]; a count of 0 marks a free slot
+    """Each record has the fields `tag` and `times`, which is 0 if it is free, and its owner's."""
+
+    words: PerLane  # [lane, slot, field]
+    records: Array  # the same memory, lane after lane
 
     @classmethod
-    def allocate(cls, lanes: int, capacity: int, columns: int) -> "Tally":
+    def allocate(cls, lanes: int, capacity: int, *fields: str) -> "Tally":
         """`capacity` is rounded up to a power of two."""
-        return cls(np.zeros((lanes, 1 << (capacity - 1).bit_length(), columns), np.int64))
+        record = np.dtype([(name, np.int32) for name in ("tag", "times", *fields)], align=True)
+        # The spare slots also keep the lanes' copies of a key from competing for one cache set.
+        slots = (1 << (capacity - 1).bit_length()) + PROBES
+        words = np.zeros((lanes, slots, len(fields) + 2), np.int32)
+        return cls(words, words.view(record).reshape(-1))
 
-    def slot_of(self, lane: int, key: int) -> int:
-        """Find a well-mixed key. A new one gets a row of zeros, evicting the least counted."""
-        mask = self.rows.shape[1] - 1
-        weakest = key & mask
-        if self.rows[lane, weakest, KEY] == key:
-            return weakest
+    def home_of(self, lane: int, key: int) -> Any:
+        """The first record in which to look for a well-mixed key, and where most keys are."""
+        slots = self.words.shape[1]
+        return np.uint32(lane * slots + (key & (slots - PROBES - 1)))
+
+    def record_of(self, lane: int, key: int) -> Any:
+        """Find a key. A new one gets a record of zeros, for which the least counted makes room."""
+        home = self.home_of(lane, key)
+        weakest = 0
         for probe in range(PROBES):
-            slot = (key + probe) & mask
-            if self.rows[lane, slot, KEY] == key:
-                return slot
-            if self.rows[lane, slot, COUNT] < self.rows[lane, weakest, COUNT]:
-                weakest = slot
-            if not self.rows[lane, slot, COUNT]:
+            record = self.records[home + probe]
+            if record.tag == tag_of(key):
+                return record
+            if record.times < self.records[home + weakest].times:
+                weakest = probe
+            if not record.times:
                 break
-        self.free(lane, weakest)
-        self.rows[lane, weakest, KEY] = key
-        return weakest
+        self.free(lane, home + weakest - lane * self.words.shape[1])
+        record = self.records[home + weakest]
+        record.tag = tag_of(key)
+        return record
 
     def free(self, lane: int, slot: int) -> None:
-        for column in range(self.rows.shape[2]):
-            self.rows[lane, slot, column] = 0
+        for field in range(self.words.shape[2]):
+            self.words[lane, slot, field] = 0
 
     def restart(self, lane: int) -> None:
-        for slot in range(self.rows.shape[1]):
+        for slot in range(self.words.shape[1]):
             self.free(lane, slot)

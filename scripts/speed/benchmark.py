@@ -1,4 +1,4 @@
-"""Times every feature, beside its peers where it has any, and prints Markdown. `make speed` runs it.
+"""Times every feature, beside any peers, and prints Markdown. `make speed` runs it.
 
 Usage: benchmark.py JAX_PYTHON [SECTION...]
 JAX_PYTHON is the Python of an environment with jax and gymnax, which needs an older Gymnasium.

@@ -13,7 +13,7 @@ Comparison = tuple[str, float, str, float]
 def best_seconds(
     *runs: Callable[[], Any], repeats: int = 5, clock: Callable[[], float] = time.perf_counter
 ) -> list[float]:
-    """Each run's best time. They take turns, so a slow spell falls on all; a first turn warms up."""
+    """Each run's best time. They take turns, so a slow spell falls on all. One turn warms up."""
     seconds = np.zeros((repeats + 1, len(runs)))
     for repeat, index in np.ndindex(seconds.shape):
         began = clock()

@@ -66,7 +66,7 @@ def with_defaults() -> Experiments:
                 "recurring",
                 "recurring-mild",
                 {"name": "harmless", "suite": "subtle", "change": "harmless"},
-                {"name": "no change", "suite": "recurring", "switch_at": [], "episodes": 3000},
+                {"name": "no change", "suite": "abrupt", "switch_at": [], "episodes": 3000},
             ],
             "agents": ["sga", Q_ON_POSITION],
             "detectors": ["auto", "oracle"],
