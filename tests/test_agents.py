@@ -196,3 +196,21 @@ def test_bad_checkpoints_are_named(tmp_path):
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_setting_assigned_later_takes_effect():
+    agent = QLearning(Discrete(2), Discrete(2), alpha=0.5, alpha_decay=0.5, epsilon=1, seed=0)
+    goal = Transition(0, 1, 8.0, 1, True, False)
+    agent.learn(goal)
+    agent.epsilon = 0
+    assert {agent.act(0) for _ in range(50)} == {1}
+    agent.learn(goal)
+    assert agent.weights[0, 1] == 4 + 0.25 * 4
+    agent.alpha = 1
+    agent.learn(goal)
+    assert agent.weights[0, 1] == 8
+    with pytest.raises(ValueError, match="gamma must be"):
+        agent.gamma = 3
+    with pytest.raises(AttributeError, match="observation_space is fixed"):
+        agent.observation_space = Discrete(3)
+    assert (agent.gamma, agent.weights[0, 1]) == (0.95, 8)

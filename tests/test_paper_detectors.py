@@ -115,3 +115,14 @@ def test_a_real_run_matches_the_definitions():
 def test_bad_settings_are_named(kind, setting):
     with pytest.raises(ValueError, match=f"{next(iter(setting))} must be"):
         kind(**setting)
+
+
+def test_a_setting_is_never_silently_ignored():
+    detector = StepAngle()
+    detector.level = 2
+    with pytest.raises(ValueError, match="level must be"):
+        detector.update(STEP, [0])
+    detector.level = 0.9
+    detector.update(STEP, [0])
+    with pytest.raises(AttributeError, match="level is fixed"):
+        detector.level = 0.5

@@ -370,8 +370,8 @@ def test_pooled_episodes_stay_on_their_own_side_of_a_switch():
     first = History(560, {}, switches, ends, np.ones(20), Settings.of())
     late = History(560, {}, (Switch(154, 11, 1, 14, 1),), np.r_[14, ends + 14], np.ones(21))
     pool = SwitchPool()
-    for lane, copy in enumerate([first, late]):
-        pool.add(lane, copy.switches, 20)
+    for lane, each in enumerate([first, late]):
+        pool.add(lane, each.switches, 20)
     history = pooled([first, late], pool, {})
     assert history.episode_lengths.tolist() == [14] * 21 + [40] * 20
     assert history.first_episodes() == [21]

@@ -117,7 +117,24 @@ class Agent(Part):
         """Check an observation, and return its symbol for the rules."""
         return 0
 
+    def _change_setting(self, name: str, value: Any) -> None:
+        """Rebuild the state around the new value, and keep all that has been learned."""
+        old, new = (object.__new__(type(self)) for _ in range(2))
+        vars(old).update(vars(self), _state=None)
+        vars(new).update(vars(old) | {name: value})
+        old._start()
+        new._start()
+        for (_, learned), (_, fresh), (_, target) in zip(
+            self._arrays(), old._arrays(), new._arrays(), strict=True
+        ):
+            if learned.shape != target.shape:
+                super()._change_setting(name, value)
+            if np.array_equal(fresh, target):  # otherwise this array holds the setting itself
+                target[...] = learned
+        vars(self).update(vars(new))
+
     def _start(self) -> None:
+        self.__post_init__()
         state, weights = self.allocate(1)
         seed = int(np.random.default_rng().integers(2**62)) if self.seed is None else self.seed
         seed_agent(state, 0, seed)

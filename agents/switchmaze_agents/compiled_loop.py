@@ -58,6 +58,9 @@ def train_many(
     for indices in alike.values():
         if reason := why_not_compiled(mazes[indices[0]], agent, detectors, reaction):
             raise ValueError(f"train_many cannot run this, because {reason}; use train")
+    for part in filter(None, (agent, *detectors, reaction)):
+        if part._state is None:
+            part.__post_init__()
     jobs = cpu_count() if jobs is None else checks.whole("jobs", jobs, 1)
     histories: dict[int, History] = {}
     stop = Event()

@@ -34,6 +34,7 @@ class Listener(Part):
         raise NotImplementedError
 
     def _start(self, weight_count: int) -> None:
+        self.__post_init__()
         self._attach(self.allocate(1, weight_count), np.zeros((weight_count, 1)), *self._rules)
 
     def _feed(self, transition: Transition, method: str) -> None:

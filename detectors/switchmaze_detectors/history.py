@@ -46,9 +46,8 @@ class History:
         """For each switch, the index of the first episode that ended after it."""
         if self.episodes_before is not None:
             return list(self.episodes_before)
-        return self.episode_ends.searchsorted(
-            [each.step for each in self.switches], "right"
-        ).tolist()
+        steps = [switch.step for switch in self.switches]
+        return self.episode_ends.searchsorted(steps, "right").tolist()
 
     @property
     def episode_lengths(self) -> Array:

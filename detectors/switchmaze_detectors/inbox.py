@@ -17,20 +17,16 @@ _FIELDS = {
     "terminated": "?",
     "truncated": "?",
 }
+_LAYOUT = Struct("".join(_FIELDS.values()))
 
 
 class Inbox:
     def __init__(self, weights: Array) -> None:
         record = np.zeros(1, list(_FIELDS.items()))
-        arrays = {
-            name: np.frombuffer(record, kind, 1, record.dtype.fields[name][1])  # type: ignore[index]
-            for name, kind in _FIELDS.items()
-        }
+        arrays = {name: np.frombuffer(record[name].data, kind) for name, kind in _FIELDS.items()}
         self.steps = steps = Steps.allocate(weights)._replace(**arrays)
         #: Takes a value for each of `_FIELDS`, in order.
-        self.put = partial(
-            Struct("".join(_FIELDS.values())).pack_into, record.view(np.uint8).data, 0
-        )
+        self.put = partial(_LAYOUT.pack_into, record.view(np.uint8).data, 0)
         self.weights = weights.reshape(-1)
         self.obs, self.action, self.alarm = steps.obs.data, steps.action.data, steps.alarm.data
         self.time, self.episode_start = steps.time.data, steps.episode_start.data

@@ -26,6 +26,16 @@ class Part:
     _state: ClassVar[Any] = None
     _steps: ClassVar[Any] = None
 
+    def __post_init__(self) -> None:
+        """Check the settings. It runs again before first use, in case any were assigned."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Compiled code holds its own copy of the settings, and would ignore a plain assignment.
+        if self._state is not None and name in self.settings:
+            self._change_setting(name, value)
+        else:
+            super().__setattr__(name, value)
+
     @property
     def settings(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -79,10 +89,15 @@ class Part:
 
     def __setstate__(self, state: tuple[dict[str, Any], dict[str, Array]]) -> None:
         attributes, arrays = state
+        description = attributes.pop("_started")
         vars(self).update(attributes)
-        self._resume(vars(self).pop("_started"))
+        self._resume(description)
+        vars(self).update(attributes)
         for name, target in self._arrays():
             target[...] = arrays[name]
+
+    def _change_setting(self, name: str, value: Any) -> None:
+        raise AttributeError(f"{name} is fixed once {self.label} is in use; make a new one")
 
     def _attach(self, state: Any, weights: Array, *methods: str) -> None:
         """Adopt a one-lane state, and compile the named rules into `_calls`."""

@@ -94,11 +94,15 @@ class River:
         return bool(self.detector.drift_detected)
 
 
+def river_class(name: str) -> type:
+    drift = checks.import_extra("river.drift", "river")
+    names = [each for each in drift.__all__ if hasattr(getattr(drift, each), "drift_detected")]
+    return getattr(drift, checks.one_of("a river detector", name, names))
+
+
 def _river_detector(detector: Any, parameters: dict[str, Any]) -> Any:
     if isinstance(detector, str):
-        drift = checks.import_extra("river.drift", "river")
-        names = [name for name in drift.__all__ if hasattr(getattr(drift, name), "drift_detected")]
-        return getattr(drift, checks.one_of("a river detector", detector, names))(**parameters)
+        return river_class(detector)(**parameters)
     if isinstance(detector, type) or not hasattr(detector, "drift_detected"):
         raise TypeError(
             f'River takes a drift detector such as drift.ADWIN(), or "ADWIN"; got {detector!r}'

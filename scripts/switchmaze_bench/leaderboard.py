@@ -52,8 +52,8 @@ def sections(results: dict[str, Results]) -> Iterator[str]:
     )
     yield markdown(_reactions(results["reactions"].summary))
     yield (
-        f"## Agents\n\nMean excess steps with no reaction, over {results['agents'].settings['runs']}"
-        " runs. Noise is slip 0.1 and sensor noise 0.02; the position has no sensor to disturb.\n"
+        "## Agents\n\nMean excess steps with no reaction, and one run a maze. "
+        "Noise is slip 0.1 and sensor noise 0.02; the position has no sensor to disturb.\n"
     )
     agents = results["agents"].summary
     cells = [with_interval(row, "excess_steps") for row in agents.to_dict("records")]

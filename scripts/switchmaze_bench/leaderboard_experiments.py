@@ -15,6 +15,7 @@ SUITES: dict[str, tuple[int, dict[str, Any]]] = {
     "recurring": (40, {"episodes": 10_500, "steps": 150_000}),
     "subtle": (60, {}),
 }
+ON_THE_VIEW = ["sga", "q-learning", "sarsa", "dyna-q", "dyna-q-plus", "random"]
 Q_ON_POSITION = {"name": "q-learning", "observation": "position", "label": "q-learning on position"}
 
 
@@ -73,17 +74,9 @@ def with_defaults() -> Experiments:
             "reactions": ["none", "reset", "shrink", "recall"],
         },
         "agents": {
-            "runs": 80,
+            "runs": 40,
             "scenarios": ["recurring", {"name": "recurring, noisy", "suite": "recurring", **noisy}],
-            "agents": [
-                "mapper",
-                Q_ON_POSITION,
-                "sga",
-                "q-learning",
-                "sarsa",
-                "dyna-q",
-                "dyna-q-plus",
-            ],
+            "agents": ["mapper", Q_ON_POSITION, *ON_THE_VIEW],
             "detectors": [],
         },
     }

@@ -15,6 +15,7 @@ from gym_switchmaze import Settings, checks
 from gym_switchmaze.observations import observation_space
 from switchmaze_agents import AGENTS, REACTIONS
 from switchmaze_detectors import DETECTORS
+from switchmaze_detectors.river_adapter import River, river_class
 
 SB3_AGENTS = ("ppo", "a2c", "dqn")
 NO_REACTION = "none"
@@ -43,11 +44,7 @@ class Choice:
     def detector(self, seed: int) -> Any:
         if not str(self.name).startswith(RIVER):
             return self._build(self._class("detector", DETECTORS, f"{RIVER}Class"), seed)
-        from switchmaze_detectors.river_adapter import River
-
-        drift = checks.import_extra("river.drift", "river")
-        names = [name for name in drift.__all__ if hasattr(getattr(drift, name), "drift_detected")]
-        kind = getattr(drift, checks.one_of("a river detector", self.name[len(RIVER) :], names))
+        kind = river_class(self.name.removeprefix(RIVER))
         ours = inspect.signature(River).parameters
         return River(
             _construct(kind, (), {k: v for k, v in self.parameters.items() if k not in ours}, seed),
