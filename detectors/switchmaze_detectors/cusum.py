@@ -29,20 +29,22 @@ class Cusum(NamedTuple):
 
     def add(self, lane: int, tick: int, evidence: float) -> float:
         """Returns the new level. Ticks count from the last restart; skip any with no evidence."""
+        level = self.level_at(lane, tick)
         elapsed = tick - self.latest[lane]
         self.latest[lane] = tick
-        level = self.level[lane] - elapsed * (self.slack + self.toll * self.usual[lane])
-        if level <= 0:
-            level = 0.0
-            self.onset[lane] = tick
+        self.onset[lane] = self.onset[lane] if level else tick
         memory = min(tick * MEMORY_SHARE, LONGEST_MEMORY)
         self.usual[lane] = (self.usual[lane] * memory + evidence) / (memory + elapsed)
         self.level[lane] = level + evidence
         return level + evidence
 
-    def ticks_rising(self, lane: int) -> int:
-        """For how many ticks the level has been above zero, the latest included."""
-        return self.latest[lane] - self.onset[lane] + 1
+    def level_at(self, lane: int, tick: int) -> float:
+        loss = (tick - self.latest[lane]) * (self.slack + self.toll * self.usual[lane])
+        return max(self.level[lane] - loss, 0.0)
+
+    def ticks_rising(self, lane: int, tick: int) -> int:
+        """For how many ticks the level has been above zero, this one included."""
+        return tick - self.onset[lane] + 1
 
     def restart(self, lane: int) -> None:
         self.level[lane] = self.usual[lane] = 0.0

@@ -10,6 +10,7 @@ from switchmaze_detectors.budget import BudgetDetector, Siren
 from switchmaze_detectors.peaks import Peaks
 from switchmaze_detectors.steps import Steps
 
+NEVER = 2**60
 BLOCK_STEPS = 250
 #: After an overdue episode, this many more belong to the same alarm.
 ECHO_EPISODES = 10
@@ -18,7 +19,8 @@ ECHO_EPISODES = 10
 @rule
 class OverdueState(NamedTuple):
     restarted: PerLane  # the time at which learning began
-    allowed: PerLane  # the length beyond which the running episode is overdue
+    overdue_at: PerLane  # the length at which the running episode becomes overdue
+    longest: PerLane  # of the episodes in the open block
     echoes_left: PerLane  # episodes
     peaks: Peaks  # of the logarithm of the length, whose own tail is heavier than Gumbel's
     siren: Siren
@@ -27,40 +29,52 @@ class OverdueState(NamedTuple):
     def allocate(cls, lanes: int, steps_per_alarm: float, siren: Siren) -> "OverdueState":
         return cls(
             restarted=np.zeros(lanes, np.int64),
-            allowed=np.full(lanes, math.inf),
+            overdue_at=np.full(lanes, NEVER),
+            longest=np.zeros(lanes, np.int64),
             echoes_left=np.zeros(lanes, np.int64),
             peaks=Peaks.allocate(
-                lanes, steps_per_alarm, margin=0.1, tail=0.9, caution=4.0, certainty=1.0
+                lanes,
+                steps_per_alarm,
+                memory=20,
+                margin=0.15,
+                tail=0.85,
+                caution=10.0,
+                certainty=1.0,
             ),
             siren=siren,
         )
 
     def update(self, steps: Steps) -> None:
-        for lane in range(steps.active[0]):
-            if steps.episode_length(lane) > self.allowed[lane]:
-                self.allowed[lane] = math.inf
-                if not self.echoes_left[lane]:
-                    self.siren.sound(steps, lane, steps.episode_length(lane))
+        late = False
+        for lane in range(steps.active[0]):  # vectorises
+            late |= steps.episode_length(lane) == self.overdue_at[lane]
+        for lane in range(steps.active[0] if late else 0):
+            if steps.episode_length(lane) == self.overdue_at[lane] and not self.echoes_left[lane]:
+                self.siren.sound(steps, lane, steps.episode_length(lane))
         for index in range(steps.ended_count[0]):
             self.learn_length(steps, steps.ended[index])
 
     def learn_length(self, steps: Steps, lane: int) -> None:
-        peaks, size = self.peaks, math.log(steps.episode_length(lane))
-        if self.echoes_left[lane] and size > peaks.sure[lane]:  # long episodes are the new normal
-            self.relearn(steps, lane)
+        peaks, length = self.peaks, steps.episode_length(lane)
+        if length < self.overdue_at[lane]:
+            self.echoes_left[lane] = max(self.echoes_left[lane] - 1, 0)
+        elif self.echoes_left[lane] and math.log(length) > peaks.sure[lane]:
+            self.relearn(steps, lane)  # long episodes are the new normal
             return
-        overdue = size > peaks.limit[lane]
-        self.echoes_left[lane] = ECHO_EPISODES if overdue else max(self.echoes_left[lane] - 1, 0)
-        peaks.note(lane, min(size, peaks.sure[lane]))
+        else:
+            self.echoes_left[lane] = ECHO_EPISODES
+        self.longest[lane] = max(self.longest[lane], length)
         age = steps.time[lane] - self.restarted[lane]
         if age - peaks.opened[lane] >= BLOCK_STEPS:
+            peaks.note(lane, min(math.log(self.longest[lane]), peaks.sure[lane]))
             peaks.close_block(lane, age)
-        self.allowed[lane] = math.exp(peaks.limit[lane])
+            self.longest[lane] = 0
+            self.overdue_at[lane] = int(min(math.exp(peaks.limit[lane]), NEVER)) + 1
 
     def relearn(self, steps: Steps, lane: int) -> None:
         self.restarted[lane] = steps.time[lane]
-        self.allowed[lane] = math.inf
-        self.echoes_left[lane] = 0
+        self.overdue_at[lane] = NEVER
+        self.longest[lane] = self.echoes_left[lane] = 0
         self.peaks.restart(lane)
 
 

@@ -12,6 +12,8 @@ import numpy as np
 from gym_switchmaze.rules import PerLane, rule
 from switchmaze_detectors.budget import SURE_STEPS
 
+#: Fewer blocks say too little about the spread.
+FEWEST_BLOCKS = 4
 GUMBEL_SCALE = math.sqrt(6) / math.pi  # for a standard deviation of 1
 EULER = 0.5772156649
 
@@ -70,7 +72,7 @@ class Peaks(NamedTuple):
         self.span[lane] += weight * (step - self.opened[lane] - self.span[lane])
         self.highest[lane] = 0.0
         self.opened[lane] = step
-        if self.blocks[lane] > 1:  # one block has no spread
+        if self.blocks[lane] >= FEWEST_BLOCKS:
             self.limit[lane] = self.passed_once_in(lane, self.steps_per_alarm)
             sure = self.passed_once_in(lane, max(self.steps_per_alarm, SURE_STEPS))
             self.sure[lane] = self.certainty * sure

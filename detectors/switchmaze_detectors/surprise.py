@@ -14,44 +14,59 @@ The constants were fitted on the development mazes, over several agents and leve
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gym_switchmaze import checks
 from gym_switchmaze.rng import INCREMENT, scramble
-from gym_switchmaze.rules import PerLane, rule
+from gym_switchmaze.rules import Array, PerLane, rule
 from switchmaze_detectors.budget import SURE_STEPS, BudgetDetector, Siren
 from switchmaze_detectors.cusum import Cusum
 from switchmaze_detectors.flukes import Flukes
-from switchmaze_detectors.novelty import Novelty
+from switchmaze_detectors.lookalikes import Lookalikes
+from switchmaze_detectors.novelty import Novelty, starts_tier
 from switchmaze_detectors.peaks import Peaks
 from switchmaze_detectors.steps import Steps
-from switchmaze_detectors.tally import COUNT, Tally
+from switchmaze_detectors.tally import FULL, Tally, tag_of
 
 MAX_CAPACITY = 2**24
 START = INCREMENT  # the context of an episode's first observation
-LAST = 2  # a context's column: the key of its latest transition
-REPEATS = 2  # a transition's columns: how often it was its context's outcome twice in a row,
-VISITED = 3  # and when its latest visit began
+#: A context's *row* counts its tries, and has the tag of its latest transition.
+ROW_FIELDS = ("last",)
+#: A transition's *entry* counts it, and how often it was its context's outcome twice in a row. It
+#: also has the time at which its latest visit began, and its strangeness then, out of FULL.
+ENTRY_FIELDS = ("repeats", "visited", "impression")
 
 #: A transition's occurrences within this many steps are one visit.
 VISIT_STEPS = 32
 #: Noise repeats itself less often than once in this many times.
 NOISE_REPEATS_ONE_IN = 7
 #: A transition with this many repeats, more often than noise has them, is no evidence at all.
-ROUTINE_REPEATS = 16
+ROUTINE_REPEATS = 8
 
 COUNT_WEIGHT, REPEAT_WEIGHT = 0.11, 1.3  # how fast each makes a transition familiar
 HALF_TRIED = 3.3  # strangeness counts half in a context with this many tries
+NOISE_TRIES = 1.5  # added where outcomes vary: noise has by now shown most contexts
 RECURRENCE_WEIGHT = 2.7  # within a visit, against the first occurrence
 BLOCK_STEPS = 650
 
-ORDINARY_NATS = 4.7  # a novelty is a contradiction by as much as its surprise passes this
-TAKEOVER_ODDS = 1.5, 30.0  # the least and most that count, of a context's tries to a newcomer's
-MOST_AMBIGUITY = 0.4  # beyond this, look-alike states take over from each other all the time
-CONTRADICTION_SHARE = 0.4  # how far contradiction can lower the limit on strangeness
+ORDINARY_NATS = 4.8  # a novelty is a contradiction by as much as its surprise passes this
+TAKEOVER_ODDS = 1.7, 20.0  # the least and most that count, of a context's tries to a newcomer's
+TAKEOVER_WEIGHT = 1.3
+MOST_AMBIGUITY = 0.38  # beyond this, look-alike states take over from each other all the time
+CONTRADICTION_SHARE = 0.3  # how far contradiction can lower the limit on strangeness
 SETTLING_STEPS = 1500  # after an alarm the agent explores, so limits start high
+
+
+class Keys(NamedTuple):
+    """Scratch space for one `update`."""
+
+    context: Array  # by lane
+    transition: Array
+    row: Array  # the keys' homes
+    entry: Array
+    done: Array  # whether the step needed only counting
 
 
 @rule
@@ -60,99 +75,123 @@ class SurpriseState(NamedTuple):
     contradiction_sure: float
     contexts: Tally
     transitions: Tally
-    first_impression: PerLane  # [lane, slot]: a transition's strangeness when its visit began
     restarted: PerLane  # the time at which learning began
     novelty: Novelty
     flukes: Flukes
+    lookalikes: Lookalikes
     contradiction: Cusum
     strangeness: Cusum
     peaks: Peaks
     siren: Siren
+    keys: Keys
 
     def update(self, steps: Steps) -> None:
+        # In passes: the first two vectorise, and the third has no branch to mispredict.
+        keys = self.keys
         for lane in range(steps.active[0]):
-            if steps.episode_length(lane) == 1:
-                self.see(steps, lane, START, steps.obs[lane])
             context = scramble(steps.obs[lane] + steps.action[lane] * INCREMENT)
             # Adding zero turns -0.0 into 0.0.
             magnitude = np.float64(steps.reward[lane] + 0.0).view(np.int64) >> 52
             ending = 2 * magnitude + steps.terminated[lane]
-            self.see(steps, lane, context, steps.next_obs[lane] + ending * INCREMENT)
+            keys.context[lane] = context
+            keys.transition[lane] = scramble(context + steps.next_obs[lane] + ending * INCREMENT)
+        for lane in range(steps.active[0]):
+            keys.row[lane] = self.contexts.home_of(lane, keys.context[lane])
+            keys.entry[lane] = self.transitions.home_of(lane, keys.transition[lane])
+        for lane in range(steps.active[0]):
+            keys.done[lane] = self.count_if_routine(lane)
+        for lane in range(steps.active[0]):
+            if not keys.done[lane]:
+                self.see(steps, lane, keys.context[lane], keys.transition[lane])
+        for lane in range(steps.active[0]):
+            if steps.episode_length(lane) == 1:
+                self.see(steps, lane, START, scramble(START + steps.obs[lane]))
 
-    def see(self, steps: Steps, lane: int, context: int, outcome: int) -> None:
-        """Count a transition, after weighing it unless it is routine."""
-        transition = scramble(context + outcome)
-        contexts, transitions = self.contexts.rows, self.transitions.rows
-        home, slot = (
-            self.contexts.slot_of(lane, context),
-            self.transitions.slot_of(lane, transition),
+    def count_if_routine(self, lane: int) -> bool:
+        """Count the step, if that is all `see` would do and its keys are in their home slots."""
+        context, transition = self.keys.context[lane], self.keys.transition[lane]
+        row = self.contexts.records[self.keys.row[lane]]
+        entry = self.transitions.records[self.keys.entry[lane]]
+        done = (
+            (row.tag == tag_of(context))
+            & (entry.tag == tag_of(transition))
+            & is_routine(entry)
+            & (not starts_tier(row.times))
         )
-        tries, repeated = contexts[lane, home, COUNT], contexts[lane, home, LAST] == transition
-        count, repeats = transitions[lane, slot, COUNT], transitions[lane, slot, REPEATS]
-        if repeats < ROUTINE_REPEATS or repeats * NOISE_REPEATS_ONE_IN < count:
-            self.flukes.judge(lane, context, transition, tries)
-            self.weigh(steps, lane, slot, tries, repeated)
+        count_step(row, entry, done)
+        return done
+
+    def see(self, steps: Steps, lane: int, context: int, transition: int) -> None:
+        """Count a transition, after weighing it unless it is routine."""
+        row = self.contexts.record_of(lane, context)
+        entry = self.transitions.record_of(lane, transition)
+        if starts_tier(row.times):
+            self.novelty.count_tries(lane, row.times)
+            if row.times > FULL // 2:  # after a billion tries, start again before counts overflow
+                self.relearn(steps, lane)
+                return
+        if not is_routine(entry):
+            self.flukes.judge(lane, context, transition, row.times)
+            self.weigh(steps, lane, row, entry)
             if self.decide(steps, lane):
                 self.flukes.suspect(lane, context, transition)
                 self.relearn(steps, lane)
                 return
-        if tries:
-            self.novelty.count_try(lane, tries)
-        else:
-            self.novelty.contexts[lane] += 1
-        contexts[lane, home, COUNT] = tries + 1
-        contexts[lane, home, LAST] = transition
-        transitions[lane, slot, COUNT] = count + 1
-        transitions[lane, slot, REPEATS] = repeats + repeated
+        count_step(row, entry, True)
 
-    def weigh(self, steps: Steps, lane: int, slot: int, tries: int, repeated: bool) -> None:
+    def weigh(self, steps: Steps, lane: int, row: Any, entry: Any) -> None:
         """Add a transition's evidence to both sums."""
         age = steps.time[lane] - self.restarted[lane]
-        rows = self.transitions.rows
-        count, repeats = rows[lane, slot, COUNT], rows[lane, slot, REPEATS]
+        tries, repeated = row.times, row.last == entry.tag
+        count, repeats = entry.times, entry.repeats
         nats = 0.0
-        if count and age - rows[lane, slot, VISITED] < VISIT_STEPS:
+        if count and (age - entry.visited) & FULL < VISIT_STEPS:
             # The counts now include this visit, and would explain a change away.
-            strangeness = RECURRENCE_WEIGHT * self.first_impression[lane, slot]
+            strangeness = entry.impression * (RECURRENCE_WEIGHT / FULL)
         else:
             familiarity = 1 + COUNT_WEIGHT * count + REPEAT_WEIGHT * repeats
-            strangeness = tries / ((tries + HALF_TRIED) * familiarity)
-            self.first_impression[lane, slot] = strangeness
-            rows[lane, slot, VISITED] = age
+            standing = tries + min(NOISE_TRIES * self.novelty.ambiguity(lane), NOISE_TRIES)
+            strangeness = standing / ((standing + HALF_TRIED) * familiarity)
+            entry.impression = int(strangeness * FULL)
+            entry.visited = age & FULL
             if tries and not count:
-                flukes = self.flukes.proven[lane] / steps.time[lane]
-                chance = self.novelty.chance(lane, tries, age + 1) + flukes
+                # Twice, to leave room in the budget for the first fluke, which nothing foretells.
+                flukes = 2 * self.flukes.proven[lane] / steps.time[lane]
+                chance = self.novelty.chance(lane, tries, age) + flukes
                 nats = max(-math.log(chance) - ORDINARY_NATS, 0.0)
                 self.novelty.count_novelty(lane, tries)
             elif repeated and repeats == count - 1:  # no other outcome since this one's first
                 nats = takeover_nats(tries / count, self.novelty.ambiguity(lane))
         if repeated and count:
             strangeness += max(1 - NOISE_REPEATS_ONE_IN * (repeats + 0.5) / count, 0.0)
-        self.contradiction.add(lane, age, nats)
+        if nats and not self.lookalikes.knows(lane, entry.tag):
+            self.contradiction.add(lane, age, nats)
         level = self.strangeness.add(lane, age, strangeness)
-        if self.strangeness.ticks_rising(lane) == 1:  # a block ends only between bursts
-            while age - self.peaks.opened[lane] >= BLOCK_STEPS:
-                self.peaks.close_block(lane, self.peaks.opened[lane] + BLOCK_STEPS)
+        # A block ends only between bursts.
+        while age - self.peaks.opened[lane] >= BLOCK_STEPS and level == strangeness:
+            self.peaks.close_block(lane, self.peaks.opened[lane] + BLOCK_STEPS)
         self.peaks.note(lane, level)
 
     def decide(self, steps: Steps, lane: int) -> bool:
         """Alarm if the evidence is enough. Returns whether it is enough to relearn as well."""
-        nats, strangeness = self.contradiction.level[lane], self.strangeness.level[lane]
+        age = steps.time[lane] - self.restarted[lane]
+        nats, strangeness = self.contradiction.level_at(lane, age), self.strangeness.level[lane]
         by_nats = nats / self.contradiction_limit
         by_strangeness = strangeness / self.peaks.limit[lane]
         if joint(by_nats, by_strangeness) <= 1:
             return False
         bar = 1.0
         if self.restarted[lane]:
-            bar += (SETTLING_STEPS / (steps.time[lane] - self.restarted[lane] + 1)) ** 2
+            bar += (SETTLING_STEPS / age) ** 2
         if joint(by_nats, by_strangeness) > bar:
             leading = self.contradiction if by_nats > by_strangeness else self.strangeness
-            self.siren.sound(steps, lane, leading.ticks_rising(lane))
+            self.siren.sound(steps, lane, leading.ticks_rising(lane, age))
         return joint(nats / self.contradiction_sure, strangeness / self.peaks.sure[lane]) > bar
 
     def relearn(self, steps: Steps, lane: int) -> None:
         """Forget the model, so that even a return to an earlier world is a change."""
-        self.restarted[lane] = steps.time[lane]
+        self.restarted[lane] = steps.time[lane] - 1  # this step may have more to see, at age 1
+        self.lookalikes.salvage(lane, self.transitions)
         self.contexts.restart(lane)
         self.transitions.restart(lane)
         self.novelty.restart(lane)
@@ -162,10 +201,26 @@ class SurpriseState(NamedTuple):
 
 
 @rule
+def count_step(row: Any, entry: Any, wanted: bool) -> None:
+    """Count a step in its context's row and its transition's entry, if `wanted`."""
+    last, tag = row.last, entry.tag
+    row.times += wanted
+    row.last = last + wanted * (tag - last)
+    entry.times += wanted
+    entry.repeats += wanted & (last == tag)
+
+
+@rule
+def is_routine(entry: Any) -> bool:
+    repeats = entry.repeats
+    return (repeats >= ROUTINE_REPEATS) & (repeats * NOISE_REPEATS_ONE_IN >= entry.times)
+
+
+@rule
 def takeover_nats(odds: float, ambiguity: float) -> float:
     """The evidence when a context's newest outcome, at these `odds` against, comes yet again."""
     least, most = TAKEOVER_ODDS
-    trust = 1 - (ambiguity / MOST_AMBIGUITY) ** 2
+    trust = TAKEOVER_WEIGHT * (1 - (ambiguity / MOST_AMBIGUITY) ** 2)
     return trust * math.log(min(odds, most) / least) if trust > 0 and odds > least else 0.0
 
 
@@ -194,18 +249,24 @@ class Surprise(BudgetDetector):
 
     def allocate(self, lanes: int, weight_count: int) -> SurpriseState:
         rarity = self.steps_per_false_alarm
-        transitions = Tally.allocate(lanes, self.capacity, VISITED + 1)
         return SurpriseState(
             contradiction_limit=max(math.log(rarity) - ORDINARY_NATS, 1.0),
             contradiction_sure=math.log(max(rarity, SURE_STEPS)) - ORDINARY_NATS,
-            contexts=Tally.allocate(lanes, self.capacity, LAST + 1),
-            transitions=transitions,
-            first_impression=np.zeros(transitions.rows.shape[:2]),
+            contexts=Tally.allocate(lanes, self.capacity, *ROW_FIELDS),
+            transitions=Tally.allocate(lanes, self.capacity, *ENTRY_FIELDS),
             restarted=np.zeros(lanes, np.int64),
             novelty=Novelty.allocate(lanes),
             flukes=Flukes.allocate(lanes),
-            contradiction=Cusum.allocate(lanes, slack=0.008, toll=1.5),
-            strangeness=Cusum.allocate(lanes, slack=0.2, toll=1.35),
-            peaks=Peaks.allocate(lanes, rarity, margin=1.2, tail=1.1, caution=14.0, certainty=1.2),
+            lookalikes=Lookalikes.allocate(lanes, 4 * self.capacity),
+            contradiction=Cusum.allocate(lanes, slack=0.01, toll=2.0),
+            strangeness=Cusum.allocate(lanes, slack=0.22, toll=1.25),
+            peaks=Peaks.allocate(
+                lanes, rarity, memory=80, margin=2.5, tail=1.05, caution=14.0, certainty=1.2
+            ),
             siren=Siren.allocate(lanes),
+            keys=Keys(
+                *np.zeros((2, lanes), np.int64),
+                *np.zeros((2, lanes), np.uint32),
+                np.zeros(lanes, bool),
+            ),
         )

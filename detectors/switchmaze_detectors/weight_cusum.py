@@ -1,5 +1,6 @@
 """`weight-cusum`: from the weights alone, alarms when they move much less or more than usual."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,37 +15,37 @@ from switchmaze_detectors.steps import Steps
 INTERVAL = 10  # steps between samples of the weights
 BLOCK_STEPS = 250
 MEMORY = 200  # samples, at most, in the usual movement
-SLACK = 0.1
-TAIL = 1.3
-CAUTION = 8.0
-MARGIN = 1.0
-CERTAINTY = 1.5
+#: The most that one sample counts for, in usual movements.
+LARGEST_RATIO = 6.0
+#: The share of the false-alarm budget for weights that speed up; the rest is for a stall.
+SURGE_SHARE = 0.1
 
 
 @rule
 class Side(NamedTuple):
-    """Watches for a lasting rise in a value between 0 and 1."""
+    """Watches for a lasting rise in a value."""
 
     cusum: Cusum
-    peaks: Peaks
+    peaks: Peaks  # of the sum's logarithm, as its own tail is heavier than Gumbel's
 
     @classmethod
-    def allocate(cls, lanes: int, steps_per_alarm: float) -> "Side":
+    def allocate(cls, lanes: int, steps_per_alarm: float, slack: float, margin: float) -> "Side":
         peaks = Peaks.allocate(
-            lanes, steps_per_alarm, margin=MARGIN, tail=TAIL, caution=CAUTION, certainty=CERTAINTY
+            lanes, steps_per_alarm, memory=20, margin=margin, tail=0.85, caution=10.0, certainty=1.2
         )
-        return cls(Cusum.allocate(lanes, SLACK, toll=1.0), peaks)
+        return cls(Cusum.allocate(lanes, slack, toll=0.0), peaks)
 
     def rises(self, steps: Steps, lane: int, sample: int, value: float, siren: Siren) -> bool:
-        """Alarm if the rise is enough. Returns whether it is enough to relearn as well."""
-        level = self.cusum.add(lane, sample, value)
-        rising = self.cusum.ticks_rising(lane)
+        """Alarm if the rise is enough. Returns whether it is sure, or so long as to be normal."""
+        level = self.cusum.add(lane, sample, value) - self.cusum.slack
+        rising = self.cusum.ticks_rising(lane, sample)
         if rising == 1 and sample * INTERVAL - self.peaks.opened[lane] >= BLOCK_STEPS:
             self.peaks.close_block(lane, sample * INTERVAL)
-        self.peaks.note(lane, level)
-        if level > self.peaks.limit[lane]:
+        size = math.log1p(level) if level > 0 else 0.0
+        self.peaks.note(lane, size)
+        if size > self.peaks.limit[lane]:
             siren.sound(steps, lane, rising * INTERVAL)
-        return level > self.peaks.sure[lane]
+        return size > self.peaks.sure[lane] or rising > MEMORY
 
     def restart(self, lane: int) -> None:
         self.cusum.restart(lane)
@@ -72,10 +73,9 @@ class WeightCusumState(NamedTuple):
     def weigh(self, steps: Steps, lane: int, movement: float) -> None:
         sample = self.samples[lane] = self.samples[lane] + 1
         self.usual[lane] += (movement - self.usual[lane]) * max(4 / (sample + 3), 1 / MEMORY)
-        # Free of the weights' scale, and bounded, so that no single jump decides.
-        share = movement / (movement + self.usual[lane]) if movement else 0.0
-        stalled = self.stall.rises(steps, lane, sample, 1 - share, self.siren)
-        if self.surge.rises(steps, lane, sample, share, self.siren) or stalled:
+        ratio = min(movement / self.usual[lane], LARGEST_RATIO) if self.usual[lane] else 1.0
+        stalled = self.stall.rises(steps, lane, sample, 1 - ratio, self.siren)
+        if self.surge.rises(steps, lane, sample, ratio, self.siren) or stalled:
             self.samples[lane] = 0
             self.stall.restart(lane)
             self.surge.restart(lane)
@@ -100,13 +100,13 @@ class WeightCusum(BudgetDetector):
     uses_weights = True
 
     def allocate(self, lanes: int, weight_count: int) -> WeightCusumState:
-        rarity = 2 * self.steps_per_false_alarm  # each side has half of the budget
+        rarity = self.steps_per_false_alarm
         return WeightCusumState(
             due=np.zeros(lanes, np.int64),
             snapshot=np.zeros((lanes, weight_count)),
             samples=np.zeros(lanes, np.int64),
             usual=np.zeros(lanes),
-            stall=Side.allocate(lanes, rarity),
-            surge=Side.allocate(lanes, rarity),
+            stall=Side.allocate(lanes, rarity / (1 - SURGE_SHARE), slack=0.27, margin=0.15),
+            surge=Side.allocate(lanes, rarity / SURGE_SHARE, slack=3.0, margin=1.0),
             siren=Siren.allocate(lanes),
         )
