@@ -49,17 +49,19 @@ class SGAState(NamedTuple):
     def act(self, steps: Steps) -> None:
         """Act on the maze's view codes."""
         net = self.net[0]
-        for i in range(len(net.inputs)):
-            for lane in range(self.width(steps)):
-                net.inputs[i, lane] = steps.obs[lane] >> i & 1
+        for lane in range(self.width(steps)):
+            code = steps.obs[lane]
+            for i in range(len(net.inputs)):
+                net.inputs[i, lane] = 1.0 if code >> i & 1 else 0.0
         self.act_on_inputs(steps)
 
     def act_on_inputs(self, steps: Steps) -> None:
         """Equation 6: choose action j with chance f_j / F."""
         self.evaluate(steps)
         net = self.net[0]
-        for lane in range(self.width(steps)):
-            net.draw[lane] = uniform(self.stream, lane)
+        streams = self.stream[: self.width(steps)]  # drawing vectorises only alone, over a slice
+        for lane in range(len(streams)):
+            net.draw[lane] = uniform(streams, lane)
         for lane in range(self.width(steps)):
             left = net.draw[lane] * net.total[lane]
             action = 0

@@ -1,6 +1,7 @@
 """Parameter grids, and the names that their points get in tables."""
 
 import math
+import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import product
@@ -10,6 +11,7 @@ from switchmaze_bench.folder import FORMULA_STARTS
 
 MAX_GRID = 1000
 MAX_NAME = 200
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
 def grid(values: dict[str, Any], axes: Collection[str]) -> list[dict[str, Any]]:
@@ -32,7 +34,7 @@ def labelled(name: str, values: dict[str, Any]) -> str:
 
 
 def checked_name(key: str, name: Any) -> str:
-    if not isinstance(name, str) or not 0 < len(name.strip()) <= MAX_NAME or not name.isprintable():
+    if not isinstance(name, str) or not 0 < len(name.strip()) <= MAX_NAME or _CONTROL.search(name):
         raise ValueError(f"{key} must be one line of at most {MAX_NAME} characters, got {name!r}")
     if name.strip().startswith(FORMULA_STARTS):
         raise ValueError(f"the {key} {name!r} would run as a formula in a spreadsheet; rename it")
