@@ -8,7 +8,7 @@ from switchmaze_detectors.steps import Steps
 from switchmaze_detectors.surprise import Surprise, SurpriseState
 
 #: The share of the false-alarm budget that goes to `overdue`. `surprise` leaves that much unused.
-OVERDUE_SHARE = 0.05
+OVERDUE_SHARE = 0.02
 
 
 @rule

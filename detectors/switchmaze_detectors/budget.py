@@ -36,7 +36,7 @@ class Siren(NamedTuple):
 class BudgetDetector(Detector):
     """Aims for at most `false_alarms_per_10k` alarms in 10,000 steps of an unchanging world."""
 
-    false_alarms_per_10k: float = 0.5
+    false_alarms_per_10k: float = 0.2
 
     def __post_init__(self) -> None:
         super().__post_init__()

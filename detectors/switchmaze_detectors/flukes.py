@@ -11,7 +11,7 @@ import numpy as np
 from gym_switchmaze.rules import PerLane, rule
 
 #: An outcome that does not come back in this many tries of its context was a fluke.
-TRIAL_TRIES = 3
+TRIAL_TRIES = 8
 NOBODY = -1
 
 
@@ -23,7 +23,8 @@ class Flukes(NamedTuple):
 
     @classmethod
     def allocate(cls, lanes: int) -> "Flukes":
-        return cls(*np.full((2, lanes), NOBODY), np.zeros(lanes, np.int64))
+        context, transition = np.full((2, lanes), NOBODY)
+        return cls(context, transition, np.zeros(lanes, np.int64))
 
     def suspect(self, lane: int, context: int, transition: int) -> None:
         """Put a transition on trial, as the model is wiped."""

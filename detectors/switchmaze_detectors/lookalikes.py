@@ -1,7 +1,7 @@
 """Remembers, across a wipe of the model, the transitions that took turns with others.
 
 Where two states look alike, one context has several true outcomes. An agent that is stuck after a
-change may meet only one of them for a long time, and the other's return is then no news.
+change may meet only one of them for a long time, and the other's return is then little news.
 """
 
 from typing import NamedTuple

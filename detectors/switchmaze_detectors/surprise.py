@@ -24,7 +24,7 @@ from gym_switchmaze.rules import Array, PerLane, rule
 from switchmaze_detectors.budget import SURE_STEPS, BudgetDetector, Siren
 from switchmaze_detectors.cusum import Cusum
 from switchmaze_detectors.flukes import Flukes
-from switchmaze_detectors.lookalikes import Lookalikes
+from switchmaze_detectors.lookalikes import RUNS, Lookalikes
 from switchmaze_detectors.novelty import Novelty, starts_tier
 from switchmaze_detectors.peaks import Peaks
 from switchmaze_detectors.steps import Steps
@@ -52,6 +52,11 @@ RECURRENCE_WEIGHT = 2.7  # within a visit, against the first occurrence
 BLOCK_STEPS = 650
 
 ORDINARY_NATS = 4.8  # a novelty is a contradiction by as much as its surprise passes this
+LOOKALIKE_NATS = 3.0  # the most from a transition that took turns before the last wipe
+#: An untried context is evidence only just after a clear contradiction, and not early on.
+SEQUEL_NATS, SEQUEL_STEPS, PREQUEL_NATS = 0.6, 10, 2.5
+EXPLORING_STEPS = 4000
+ERA_TRIES = 50  # an outcome that held this long, and was then gone as long, is new again
 TAKEOVER_ODDS = 1.7, 20.0  # the least and most that count, of a context's tries to a newcomer's
 TAKEOVER_WEIGHT = 1.3
 MOST_AMBIGUITY = 0.38  # beyond this, look-alike states take over from each other all the time
@@ -67,6 +72,11 @@ class Keys(NamedTuple):
     row: Array  # the keys' homes
     entry: Array
     done: Array  # whether the step needed only counting
+
+    @classmethod
+    def allocate(cls, lanes: int) -> "Keys":
+        kinds = np.int64, np.int64, np.uint32, np.uint32, bool
+        return cls(*(np.zeros(lanes, kind) for kind in kinds))
 
 
 @rule
@@ -116,6 +126,7 @@ class SurpriseState(NamedTuple):
             (row.tag == tag_of(context))
             & (entry.tag == tag_of(transition))
             & is_routine(entry)
+            & (not ends_absence(row, entry))
             & (not starts_tier(row.times))
         )
         count_step(row, entry, done)
@@ -130,6 +141,8 @@ class SurpriseState(NamedTuple):
             if row.times > FULL // 2:  # after a billion tries, start again before counts overflow
                 self.relearn(steps, lane)
                 return
+        if ends_absence(row, entry) and min(entry.times, row.times - entry.times) >= ERA_TRIES:
+            entry.times = entry.repeats = 0  # a change slipped by, and now it is undone
         if not is_routine(entry):
             self.flukes.judge(lane, context, transition, row.times)
             self.weigh(steps, lane, row, entry)
@@ -142,35 +155,44 @@ class SurpriseState(NamedTuple):
     def weigh(self, steps: Steps, lane: int, row: Any, entry: Any) -> None:
         """Add a transition's evidence to both sums."""
         age = steps.time[lane] - self.restarted[lane]
-        tries, repeated = row.times, row.last == entry.tag
-        count, repeats = entry.times, entry.repeats
-        nats = 0.0
+        tries, count, repeats = row.times, entry.times, entry.repeats
         if count and (age - entry.visited) & FULL < VISIT_STEPS:
             # The counts now include this visit, and would explain a change away.
             strangeness = entry.impression * (RECURRENCE_WEIGHT / FULL)
         else:
             familiarity = 1 + COUNT_WEIGHT * count + REPEAT_WEIGHT * repeats
-            standing = tries + min(NOISE_TRIES * self.novelty.ambiguity(lane), NOISE_TRIES)
+            standing = tries + NOISE_TRIES * min(self.novelty.ambiguity(lane), 1.0)
             strangeness = standing / ((standing + HALF_TRIED) * familiarity)
             entry.impression = int(strangeness * FULL)
             entry.visited = age & FULL
-            if tries and not count:
-                # Twice, to leave room in the budget for the first fluke, which nothing foretells.
-                flukes = 2 * self.flukes.proven[lane] / steps.time[lane]
-                chance = self.novelty.chance(lane, tries, age) + flukes
-                nats = max(-math.log(chance) - ORDINARY_NATS, 0.0)
-                self.novelty.count_novelty(lane, tries)
-            elif repeated and repeats == count - 1:  # no other outcome since this one's first
-                nats = takeover_nats(tries / count, self.novelty.ambiguity(lane))
-        if repeated and count:
+            nats = self.nats_against(steps, lane, row, entry)
+            if nats > 0:
+                self.contradiction.add(lane, age, nats)
+        if row.last == entry.tag and count:
             strangeness += max(1 - NOISE_REPEATS_ONE_IN * (repeats + 0.5) / count, 0.0)
-        if nats and not self.lookalikes.knows(lane, entry.tag):
-            self.contradiction.add(lane, age, nats)
         level = self.strangeness.add(lane, age, strangeness)
         # A block ends only between bursts.
         while age - self.peaks.opened[lane] >= BLOCK_STEPS and level == strangeness:
             self.peaks.close_block(lane, self.peaks.opened[lane] + BLOCK_STEPS)
         self.peaks.note(lane, level)
+
+    def nats_against(self, steps: Steps, lane: int, row: Any, entry: Any) -> float:
+        """How much the first step of a transition's visit contradicts the model, if above 0."""
+        age = steps.time[lane] - self.restarted[lane]
+        if not row.times:
+            fresh = self.contradiction.ticks_rising(lane, age) <= SEQUEL_STEPS
+            strong = self.contradiction.level[lane] >= PREQUEL_NATS
+            return SEQUEL_NATS if fresh and strong and age > EXPLORING_STEPS else 0.0
+        if not entry.times:
+            # Twice, to leave room in the budget for the first fluke, which nothing foretells.
+            flukes = 2 * self.flukes.proven[lane] / steps.time[lane]
+            nats = -math.log(self.novelty.chance(lane, row.times, age) + flukes) - ORDINARY_NATS
+            self.novelty.count_novelty(lane, row.times)
+            return min(nats, LOOKALIKE_NATS) if self.lookalikes.knows(lane, entry.tag) else nats
+        unbroken = row.last == entry.tag and entry.repeats == entry.times - 1
+        if unbroken and not self.lookalikes.knows(lane, entry.tag):
+            return takeover_nats(row.times / entry.times, self.novelty.ambiguity(lane))
+        return 0.0
 
     def decide(self, steps: Steps, lane: int) -> bool:
         """Alarm if the evidence is enough. Returns whether it is enough to relearn as well."""
@@ -214,6 +236,12 @@ def count_step(row: Any, entry: Any, wanted: bool) -> None:
 def is_routine(entry: Any) -> bool:
     repeats = entry.repeats
     return (repeats >= ROUTINE_REPEATS) & (repeats * NOISE_REPEATS_ONE_IN >= entry.times)
+
+
+@rule
+def ends_absence(row: Any, entry: Any) -> bool:
+    """Whether another outcome came last, though this one does not take turns with others."""
+    return (row.last != entry.tag) & (entry.times - entry.repeats < RUNS)
 
 
 @rule
@@ -261,12 +289,8 @@ class Surprise(BudgetDetector):
             contradiction=Cusum.allocate(lanes, slack=0.01, toll=2.0),
             strangeness=Cusum.allocate(lanes, slack=0.22, toll=1.25),
             peaks=Peaks.allocate(
-                lanes, rarity, memory=80, margin=2.5, tail=1.05, caution=14.0, certainty=1.2
+                lanes, rarity, memory=80, margin=3.5, tail=1.0, caution=14.0, certainty=1.2
             ),
             siren=Siren.allocate(lanes),
-            keys=Keys(
-                *np.zeros((2, lanes), np.int64),
-                *np.zeros((2, lanes), np.uint32),
-                np.zeros(lanes, bool),
-            ),
+            keys=Keys.allocate(lanes),
         )

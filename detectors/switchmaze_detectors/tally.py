@@ -32,7 +32,7 @@ class Tally(NamedTuple):
         # The spare slots also keep the lanes' copies of a key from competing for one cache set.
         slots = (1 << (capacity - 1).bit_length()) + PROBES
         words = np.zeros((lanes, slots, len(fields) + 2), np.int32)
-        return cls(words, words.view(record).reshape(-1))
+        return cls(words, words.view((np.record, record)).reshape(-1))
 
     def home_of(self, lane: int, key: int) -> Any:
         """The first record in which to look for a well-mixed key, and where most keys are."""

@@ -31,21 +31,23 @@ class Side(NamedTuple):
     @classmethod
     def allocate(cls, lanes: int, steps_per_alarm: float, slack: float, margin: float) -> "Side":
         peaks = Peaks.allocate(
-            lanes, steps_per_alarm, memory=20, margin=margin, tail=0.85, caution=10.0, certainty=1.2
+            lanes, steps_per_alarm, memory=20, margin=margin, tail=0.9, caution=10.0, certainty=1.2
         )
         return cls(Cusum.allocate(lanes, slack, toll=0.0), peaks)
 
     def rises(self, steps: Steps, lane: int, sample: int, value: float, siren: Siren) -> bool:
-        """Alarm if the rise is enough. Returns whether it is sure, or so long as to be normal."""
+        """Alarm if the rise is enough. Returns whether it is enough to relearn as well."""
         level = self.cusum.add(lane, sample, value) - self.cusum.slack
         rising = self.cusum.ticks_rising(lane, sample)
         if rising == 1 and sample * INTERVAL - self.peaks.opened[lane] >= BLOCK_STEPS:
             self.peaks.close_block(lane, sample * INTERVAL)
+        if rising > MEMORY:  # by now this is the usual movement
+            self.cusum.level[lane] = 0.0
         size = math.log1p(level) if level > 0 else 0.0
         self.peaks.note(lane, size)
         if size > self.peaks.limit[lane]:
             siren.sound(steps, lane, rising * INTERVAL)
-        return size > self.peaks.sure[lane] or rising > MEMORY
+        return size > self.peaks.sure[lane]
 
     def restart(self, lane: int) -> None:
         self.cusum.restart(lane)
@@ -74,7 +76,8 @@ class WeightCusumState(NamedTuple):
         sample = self.samples[lane] = self.samples[lane] + 1
         self.usual[lane] += (movement - self.usual[lane]) * max(4 / (sample + 3), 1 / MEMORY)
         ratio = min(movement / self.usual[lane], LARGEST_RATIO) if self.usual[lane] else 1.0
-        stalled = self.stall.rises(steps, lane, sample, 1 - ratio, self.siren)
+        moving = self.usual[lane] > 0  # weights that have never moved cannot stall
+        stalled = moving and self.stall.rises(steps, lane, sample, 1 - ratio, self.siren)
         if self.surge.rises(steps, lane, sample, ratio, self.siren) or stalled:
             self.samples[lane] = 0
             self.stall.restart(lane)
@@ -107,6 +110,6 @@ class WeightCusum(BudgetDetector):
             samples=np.zeros(lanes, np.int64),
             usual=np.zeros(lanes),
             stall=Side.allocate(lanes, rarity / (1 - SURGE_SHARE), slack=0.27, margin=0.15),
-            surge=Side.allocate(lanes, rarity / SURGE_SHARE, slack=3.0, margin=1.0),
+            surge=Side.allocate(lanes, rarity / SURGE_SHARE, slack=3.0, margin=1.5),
             siren=Siren.allocate(lanes),
         )
