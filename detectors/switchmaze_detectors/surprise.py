@@ -71,11 +71,12 @@ class Keys(NamedTuple):
     transition: Array
     row: Array  # the keys' homes
     entry: Array
+    waiting: Array  # the lanes with more to do, first
     done: Array  # whether the step needed only counting
 
     @classmethod
     def allocate(cls, lanes: int) -> "Keys":
-        kinds = np.int64, np.int64, np.uint32, np.uint32, bool
+        kinds = np.int64, np.int64, np.uint32, np.uint32, np.uint32, bool
         return cls(*(np.zeros(lanes, kind) for kind in kinds))
 
 
@@ -108,12 +109,15 @@ class SurpriseState(NamedTuple):
         for lane in range(steps.active[0]):
             keys.row[lane] = self.contexts.home_of(lane, keys.context[lane])
             keys.entry[lane] = self.transitions.home_of(lane, keys.transition[lane])
+        waiting = 0
         for lane in range(steps.active[0]):
-            keys.done[lane] = self.count_if_routine(lane)
-        for lane in range(steps.active[0]):
+            done = keys.done[lane] = self.count_if_routine(lane)
+            keys.waiting[np.uint32(waiting)] = lane
+            waiting += (not done) | (steps.episode_length(lane) == 1)
+        for index in range(waiting):
+            lane = int(keys.waiting[index])
             if not keys.done[lane]:
                 self.see(steps, lane, keys.context[lane], keys.transition[lane])
-        for lane in range(steps.active[0]):
             if steps.episode_length(lane) == 1:
                 self.see(steps, lane, START, scramble(START + steps.obs[lane]))
 
