@@ -78,3 +78,12 @@ def test_recall_cuts_the_cost_of_recurring_switches():
 def test_a_reaction_needs_weights():
     with pytest.raises(ValueError, match="it has none"):
         Reset().start(object())
+
+
+def test_recall_cuts_back_a_policy_that_is_stuck():
+    agent, recall = Foreign(), Recall()
+    live(recall, agent, 1, steps=5000)  # a reward every 5 steps
+    agent.weights = np.array([11.0, 2.0])
+    changed = [recall.update(STEP, 0, agent) for _ in range(4000)]
+    assert changed.count(True) == 1 and changed.index(True) == pytest.approx(600 * 5, rel=0.02)
+    assert agent.weights == pytest.approx([1 + 0.4 * 10, 2])

@@ -29,6 +29,9 @@ PROGRESS_DECAY = 1 / 1000
 #: A table restarts from this share of its largest value. Tried actions fade below it, so the agent
 #: explores in an orderly way instead of at random, yet real rewards soon outweigh it.
 FAINT_HOPE = 1e-3
+#: After an alarm, a policy is stuck once it has missed this many goals at its best rate so far.
+PATIENCE = 600.0
+BACKOFF = 1.5
 NOBODY = -1
 
 
@@ -47,6 +50,9 @@ class RecallState(NamedTuple):
     delayed: PerLane  # [lane, ring slot] = a transition's two cells
     delayed_count: PerLane
     progress: PerLane  # recent goals a step
+    best_progress: PerLane
+    drought: PerLane  # steps since the last goal
+    patience: PerLane  # in goals missed at the best rate; infinite until the first alarm
     trial_age: PerLane  # 0 outside a trial
     trial_goals: PerLane
     # What `replace` is to do, in this order.
@@ -68,6 +74,17 @@ class RecallState(NamedTuple):
                 self.try_best_world(steps, lane)
             else:
                 self.learn_late(lane, situation, outcome)
+            self.drought[lane] = 0 if reached else self.drought[lane] + 1
+            self.best_progress[lane] = max(self.best_progress[lane], self.progress[lane])
+            if self.drought[lane] * self.best_progress[lane] > self.patience[lane]:
+                self.rescue(steps, lane)
+
+    def rescue(self, steps: Steps, lane: int) -> None:
+        """Restart a policy that is stuck, or it would be shelved and recalled for ever."""
+        self.drought[lane] = 0
+        self.patience[lane] *= BACKOFF  # in a large world, learning itself has long droughts
+        self.shrink[lane] = True
+        steps.ask_to_rewrite(lane)
 
     def learn_late(self, lane: int, situation: int, outcome: int) -> None:
         slot = self.delayed[lane, self.delayed_count[lane] % DELAY]
@@ -86,6 +103,7 @@ class RecallState(NamedTuple):
                 self.contexts.tally(lane, world, slot[0], slot[1])
         self.delayed_count[lane] = self.trial_goals[lane] = 0
         self.trial_age[lane] = 1
+        self.drought[lane], self.patience[lane] = 0, PATIENCE
         self.usual_progress[lane, world] = self.progress[lane]
         self.last_used[lane, world] = steps.time[lane]
         self.shelve[lane] = world
@@ -158,7 +176,8 @@ class Recall(Reaction):
 
     It decides over the `trial_steps` after an alarm. In a new world the policy carries over whole,
     unless it makes less than half of its usual progress; then only the fraction `keep` does. By
-    default that is a half, or nothing for a table of values, whose choices scaling would not alter.
+    default that is 0.4, or nothing for a table of values, whose choices scaling would not alter.
+    A policy that later gets stuck is cut back in the same way.
     """
 
     name = "recall"
@@ -175,7 +194,7 @@ class Recall(Reaction):
 
     def fit(self, state: RecallState, agent: Any) -> None:
         super().fit(state, agent)
-        keep, state.hope[0] = (0.0, FAINT_HOPE) if isinstance(agent, TabularAgent) else (0.5, 0.0)
+        keep, state.hope[0] = (0.0, FAINT_HOPE) if isinstance(agent, TabularAgent) else (0.4, 0.0)
         state.keep[0] = keep if self.keep is None else self.keep
 
     def _arrays(self) -> Any:
@@ -201,6 +220,9 @@ class Recall(Reaction):
             delayed=np.zeros((lanes, DELAY, 2), np.int16),
             delayed_count=counters(0),
             progress=np.zeros(lanes),
+            best_progress=np.zeros(lanes),
+            drought=counters(0),
+            patience=np.full(lanes, np.inf),
             trial_age=counters(0),
             trial_goals=counters(0),
             shelve=counters(NOBODY),

@@ -20,8 +20,21 @@ from switchmaze_detectors.monitor import checked_detectors
 MAX_ROWS = 5_000_000
 #: Under a false-alarm budget, a built-in detector that leaves its threshold open tries these.
 SWEEPS: dict[str, list[float]] = {
-    "level": [0.9, 0.97, 0.99, 0.997, 0.999, 0.9997, 0.9999, 0.99999, 0.999999, 0.99999999],
-    "false_alarms_per_10k": [0.03, 0.1, 0.3, 1, 3, 10, 30],
+    "level": [
+        0.9,
+        0.97,
+        0.98,
+        0.99,
+        0.995,
+        0.998,
+        0.999,
+        0.9997,
+        0.9999,
+        0.99999,
+        0.999999,
+        0.99999999,
+    ],
+    "false_alarms_per_10k": [0.03, 0.06, 0.1, 0.2, 0.5, 1, 2, 3, 5, 7, 10, 14, 20, 30],
 }
 
 
