@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -115,7 +116,7 @@ class Pool:
             return np.full(len(weights), np.nan)
         if name in _MEDIANS:
             values, units = self.samples[_MEDIANS[name]]
-            return _weighted_median(values, weights[:, units])
+            return _weighted_median(values, weights.astype(np.int32).take(units, axis=1))
         above, below = (weights @ self.totals[column] for column in _RATIOS[name])
         return above / np.where(below > 0, below, np.nan)
 
@@ -154,12 +155,18 @@ def mean_with_interval(values: Any, units: Any) -> tuple[float, float, float]:
 
 def resamples(units: int) -> Iterator[Array]:
     """Bootstrap resamples as batches of unit weights; always the same for a number of units."""
+    counts = _resample_counts(units)
+    batch = max(1, 2**17 // units)  # small enough to stay in the processor's cache
+    return (counts[first : first + batch].astype(float) for first in range(0, RESAMPLES, batch))
+
+
+@lru_cache(maxsize=2)
+def _resample_counts(units: int) -> Array:
     rng = np.random.default_rng(0)
-    batch = 50
-    offsets = np.arange(batch)[:, None] * units
-    for _ in range(RESAMPLES // batch):
-        picks = rng.integers(units, size=(batch, units)) + offsets
-        yield np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape).astype(float)
+    counts = np.empty((RESAMPLES, units), np.uint8)
+    for row in counts:
+        row[:] = np.bincount(rng.integers(units, size=units), minlength=units)
+    return counts
 
 
 def interval(draws: Array) -> tuple[float, float]:
@@ -174,10 +181,10 @@ def interval(draws: Array) -> tuple[float, float]:
 def _weighted_median(ordered: Array, counts: Array) -> Array:
     if not ordered.size:
         return np.full(len(counts), np.nan)
-    running = counts.cumsum(axis=1)
-    half = running[:, -1:] / 2
-    middle = ordered[(running >= half).argmax(axis=1)] + ordered[(running > half).argmax(axis=1)]
-    return np.where(half[:, 0] > 0, middle / 2, np.nan)
+    running = counts.cumsum(axis=1, dtype=np.int32)
+    total = running[:, -1:]
+    lower, upper = ((running > rank).argmax(axis=1) for rank in ((total - 1) // 2, total // 2))
+    return np.where(total[:, 0] > 0, (ordered[lower] + ordered[upper]) / 2, np.nan)
 
 
 def _wilson(rate: float, count: int) -> tuple[float, float]:

@@ -16,7 +16,7 @@ from switchmaze_detectors import Auto
 
 REPEATS = 7
 ENV_STEPS = 50_000
-PPO_STEPS = 8 * 2048
+PPO_STEPS = 40 * 2048  # long enough to learn the maze
 
 Row = tuple[str, float, str, float]
 

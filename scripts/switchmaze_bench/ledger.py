@@ -11,7 +11,7 @@ import pandas as pd
 
 from switchmaze_bench.folder import write_text
 from switchmaze_bench.rows import COLUMNS
-from switchmaze_bench.worker import Outcome
+from switchmaze_bench.worker import Outcome, joined
 from switchmaze_detectors.summary import KEYS
 
 _TYPES = {"met": bool, "final_episode_steps": float, "error": str, "traceback": str}
@@ -40,10 +40,9 @@ class Ledger:
 
     def table(self, name: str) -> pd.DataFrame:
         """All rows so far, in the order of the plan."""
-        rows = [row for task in sorted(self.outcomes) for row in self.outcomes[task].get(name, ())]
+        columns = joined([self.outcomes[task] for task in sorted(self.outcomes)], name)
         if name == "curves":
-            return _mean_curves(rows)
-        columns = zip(*rows, strict=True) if rows else [()] * len(COLUMNS[name])
+            return _mean_curves(columns)
         return pd.DataFrame(
             {
                 column: _column(column, values)
@@ -56,12 +55,14 @@ def _column(name: str, values: Any) -> pd.Series:
     if name in KEYS or name in _TYPES:
         return pd.Series(values, dtype=_TYPES.get(name, str))
     # Counts that may be missing stay whole numbers in the CSV.
-    return pd.Series(values, dtype="Int64" if None in values else "int64")
+    if None in values:
+        return pd.Series(np.array(values, object)).astype("Int64")
+    return pd.Series(np.array(values, np.int64))
 
 
-def _mean_curves(rows: list[list[Any]]) -> pd.DataFrame:
+def _mean_curves(columns: list[list[Any]]) -> pd.DataFrame:
     pieces = defaultdict(list)
-    for *labels, first, runs, steps in rows:
+    for *labels, first, runs, steps in zip(*columns, strict=True):
         pieces[tuple(labels)].append([np.arange(first, first + len(runs)), runs, steps])
     curves = []
     for key, parts in pieces.items():

@@ -1,6 +1,7 @@
 """`run`: does an experiment's tasks on workers, and writes the results as they finish."""
 
 import os
+import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
@@ -46,6 +47,9 @@ def run(
             stack.enter_context(checks.import_extra("distributed", "dask").Client(scheduler))
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()) if out is None else out)
         stack.enter_context(claim(folder, KIND, settings))
+        # A thread leaving the compiled loop would otherwise wait 5 ms for one that is scoring.
+        stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+        sys.setswitchinterval(1e-4)
         ledger = Ledger(folder)
         if ledger.folder.exists() or not (folder / SUMMARY).exists():
             _check_version(folder)

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import gymnasium as gym
@@ -16,11 +17,18 @@ from gym_switchmaze import Settings
 from gym_switchmaze.schedule import Schedule
 from switchmaze_agents import train, train_many
 from switchmaze_bench.parts import SB3_AGENTS
-from switchmaze_bench.rows import COLUMNS, control_rows, curve_rows, scored_rows, timeline_rows
+from switchmaze_bench.rows import (
+    COLUMNS,
+    Tables,
+    control_rows,
+    curve_rows,
+    scored_rows,
+    timeline_rows,
+)
 from switchmaze_bench.tasks import Arm, Task
 from switchmaze_detectors import History
 
-#: A task's rows by table, each row in the order of `COLUMNS[table]`.
+#: A task's tables, each as its columns in the order of `COLUMNS[table]`.
 Outcome = dict[str, list[list[Any]]]
 
 # Plain runs use global random generators, which a Dask worker's threads would share.
@@ -38,14 +46,22 @@ def work(task: Task) -> Outcome:
             detectors = " + ".join(choice.label for choice in arm.detectors)
             labels = [arm.scenario, arm.agent.label, detectors, arm.reaction.label, task.seeds[0]]
             cause = f"{type(error).__name__}: {error}"
-            return {"failures": [[*labels, cause, traceback.format_exc()]]}
-    merged: Outcome = defaultdict(list)
-    for run in range(len(task.seeds)):
-        one = slice(run, run + 1)
-        alone = Task(task.arm, task.seeds[one], task.mazes[one], task.maze_numbers[one])
-        for table, rows in work(alone).items():
-            merged[table] += rows
-    return dict(merged)
+            return {"failures": [[value] for value in (*labels, cause, traceback.format_exc())]}
+    singles = (slice(run, run + 1) for run in range(len(task.seeds)))
+    alone = [
+        work(Task(task.arm, task.seeds[one], task.mazes[one], task.maze_numbers[one]))
+        for one in singles
+    ]
+    return {table: joined(alone, table) for table in set().union(*alone)}
+
+
+def joined(outcomes: Sequence[Outcome], table: str) -> list[list[Any]]:
+    """One table's columns, through all the outcomes."""
+    parts = [outcome[table] for outcome in outcomes if table in outcome]
+    return [
+        list(chain.from_iterable(part[index] for part in parts))
+        for index in range(len(COLUMNS[table]))
+    ]
 
 
 def _outcome(task: Task) -> Outcome:
@@ -58,14 +74,12 @@ def _outcome(task: Task) -> Outcome:
         still = [_without_switches(history) for history in histories]
         controls = _train(arm, still, task.seeds, None, [history.steps for history in histories])
     shared = {"scenario": arm.scenario, "agent": arm.agent.label, "reaction": arm.reaction.label}
-    outcome: Outcome = defaultdict(list)
+    collected: Tables = defaultdict(list)
 
-    def add(tables: dict[str, list[dict[str, Any]]], **labels: Any) -> None:
+    def add(tables: Tables, **labels: Any) -> None:
         for table, rows in tables.items():
             name = f"calibration_{table}" if arm.calibration else table
-            for row in rows:
-                row |= shared | labels
-                outcome[name].append([row.get(column) for column in COLUMNS[name]])
+            collected[name] += [row | shared | labels for row in rows]
 
     for history, control, number in zip(histories, controls, task.maze_numbers, strict=True):
         add(scored_rows(history, arm.lengths), maze=number)
@@ -75,7 +89,10 @@ def _outcome(task: Task) -> Outcome:
             add(timeline_rows(history, arm.first_seed, arm.lengths.horizon))
     if not arm.calibration:
         add(curve_rows(histories))
-    return dict(outcome)
+    return {
+        table: [[row.get(column) for row in rows] for column in COLUMNS[table]]
+        for table, rows in collected.items()
+    }
 
 
 def _without_switches(history: History) -> Settings:

@@ -1,14 +1,16 @@
 """The three ways of feeding a detector from many copies, without mixing their transitions."""
 
+from collections.abc import Callable
 from copy import deepcopy
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
 from gym_switchmaze import Transition
 from gym_switchmaze.compiler import Pinned, bind
-from gym_switchmaze.rules import Array
+from gym_switchmaze.copies import Batch
+from gym_switchmaze.rules import Array, rule
 from switchmaze_agents.sb3.tap import VectorStep, row
 from switchmaze_agents.sb3.vec_env import SwitchMazeVecEnv
 from switchmaze_detectors import Alarms, Detector, Oracle, River
@@ -22,6 +24,30 @@ from switchmaze_detectors.symbols import symbol_of
 Raised = list[tuple[int, int]]
 
 
+@rule
+class MazeReader(NamedTuple):
+    """Fills `Steps` straight from our own env, which already holds its observations as symbols."""
+
+    seen: Array  # each copy's symbol before the step
+
+    def read(self, batch: Batch, steps: Steps) -> None:
+        ended = 0
+        for lane in range(len(self.seen)):
+            if steps.terminated[lane] or steps.truncated[lane]:
+                steps.episode_start[lane] = steps.time[lane]
+            steps.time[lane] += 1
+            steps.obs[lane], steps.action[lane] = self.seen[lane], batch.action[lane]
+            steps.next_obs[lane] = self.seen[lane] = batch.latest.symbol[lane]
+            steps.reward[lane] = np.float32(batch.reward[lane])  # as SB3 gets it
+            steps.terminated[lane] = batch.terminated[lane]
+            steps.truncated[lane] = batch.truncated[lane] and not batch.terminated[lane]
+            if batch.terminated[lane] or batch.truncated[lane]:
+                steps.next_obs[lane] = batch.final.symbol[lane]
+                steps.ended[ended] = lane
+                ended += 1
+        steps.ended_count[0] = ended
+
+
 class Lanes:
     """The latest step of every copy, in the form that compiled detectors read."""
 
@@ -31,16 +57,24 @@ class Lanes:
         self.uses_symbols = False
         self._coded: Any = None  # the observations whose symbols `_symbols` holds
         self._symbols: Any = None
-        self._views: Array | None = None
+        self._read_maze: Callable[[], None] | None = None
 
     def read_from(self, env: VecEnv) -> None:
-        """Our own env already holds its local views as symbols."""
-        self._views = None
-        if isinstance(env, SwitchMazeVecEnv) and env.settings.observation == "local":
-            self._views = env.copies.batch.latest.symbol
+        self._read_maze = self._coded = None
+        if isinstance(env, SwitchMazeVecEnv) and env.settings.observation != "grid":
+            batch = env.copies.batch
+            self._reader = MazeReader(batch.latest.symbol.copy())
+            states = Pinned(self._reader), Pinned(batch), self.pinned
+            self._read_maze = bind(MazeReader.read, *states)
 
     def load(self, step: VectorStep, time: int) -> None:
         steps = self.steps
+        if self._read_maze is not None:
+            if step.obs is not self._coded:  # something else has stepped or reset the env
+                self._reader.seen[:] = self._code(step.obs)
+            self._coded = step.new_obs
+            self._read_maze()
+            return
         for lane in steps.ended[: steps.ended_count[0]].tolist():
             steps.episode_start[lane] = steps.time[lane]
             steps.terminated[lane] = steps.truncated[lane] = False
@@ -50,7 +84,7 @@ class Lanes:
         if self.uses_symbols:
             steps.obs[:] = self._symbols if step.obs is self._coded else self._code(step.obs)
             self._coded = step.new_obs
-            self._symbols = self._code(step.new_obs) if self._views is None else self._views.copy()
+            self._symbols = self._code(step.new_obs)
             steps.next_obs[:] = self._symbols
             steps.action[:] = self._code(step.actions)
         for index, (lane, (last_obs, truncated)) in enumerate(step.endings.items()):
@@ -73,6 +107,7 @@ class BlockFeed:
     def __init__(self, detector: Detector, lanes: Lanes) -> None:
         self.detector = detector
         self._steps = lanes.steps
+        self._alarm_count = lanes.steps.alarm_count.data
         self._state = detector.allocate(len(lanes.steps.time), 0)
         self._update = bind(type(self._state).update, Pinned(self._state), lanes.pinned)
         lanes.uses_symbols |= detector.uses_symbols
@@ -95,9 +130,9 @@ class BlockFeed:
 
     def update(self, step: VectorStep, weights: Any) -> Raised:
         self._update()
-        steps = self._steps
-        if not steps.alarm_count[0]:
+        if not self._alarm_count[0]:
             return []
+        steps = self._steps
         raised = [(lane, age) for lane, age in enumerate(steps.alarm.tolist()) if age]
         steps.alarm[:] = steps.alarm_count[0] = 0
         return raised

@@ -7,7 +7,9 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
 from gym_switchmaze import Layout, Settings, Switch
+from gym_switchmaze.copies import QUIET
 from switchmaze_agents.sb3.tap import VectorStep
+from switchmaze_agents.sb3.vec_env import SwitchMazeVecEnv
 from switchmaze_detectors import History
 
 
@@ -24,6 +26,7 @@ class Record:
         self._maze: Settings | None = None
         self._first_layouts = [0] * count
         self._env: Any = None
+        self._status: Any = None  # our own env says when a step has no news, which saves a search
         # Since step `_aligned_since`, the maze's own count of steps has been `_offsets` ahead.
         self._offsets: list[int] = []
         self._aligned_since = 0
@@ -31,6 +34,7 @@ class Record:
     def begin(self, env: VecEnv) -> list[int]:
         """Take up an env that has been reset or replaced. Returns the copies that have switched."""
         same_env, self._env = self._env is env, env
+        self._status = env.copies.batch.status.data if isinstance(env, SwitchMazeVecEnv) else None
         for lane, ends in enumerate(self.episode_ends):
             if self.steps > (ends[-1] if ends else 0):
                 self._end_episode(lane)
@@ -57,6 +61,8 @@ class Record:
 
     def switches_before(self, step: VectorStep) -> list[int]:
         """Note the switches that this step was the first move after. Returns their copies."""
+        if self._status is not None and self._status[0] == QUIET:
+            return []
         return [
             lane
             for lane, info in enumerate(step.infos)
@@ -67,6 +73,8 @@ class Record:
         """Note a step. Returns the copies that switched at the reset after it."""
         self.steps += 1
         self._returns = list(map(add, self._returns, step.rewards))
+        if not step.endings:
+            return []
         for lane in step.endings:
             self._end_episode(lane)
         infos = self._env.reset_infos

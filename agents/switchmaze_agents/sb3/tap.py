@@ -5,8 +5,6 @@ irreversible. One more wrapper would break `sync_envs_normalization`, which need
 evaluation envs wrapped alike. So the tap stands in for three methods of the env beneath them.
 """
 
-from copy import copy
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -34,13 +32,11 @@ class VectorStep:
         self.new_obs = new_obs
         self.rewards: list[float] = rewards.tolist()
         #: For each copy whose episode ended: its last observation, and whether it was cut short.
-        self.endings: dict[int, tuple[Any, bool]] = {
-            lane: (
-                copy(infos[lane]["terminal_observation"]),
-                bool(infos[lane].get("TimeLimit.truncated")),
-            )
-            for lane in compress(range(len(infos)), dones.tolist())
-        }
+        self.endings: dict[int, tuple[Any, bool]] = {}
+        for lane in dones.nonzero()[0].tolist():
+            last_obs = infos[lane]["terminal_observation"]
+            last_obs = last_obs.copy() if hasattr(last_obs, "copy") else last_obs
+            self.endings[lane] = last_obs, bool(infos[lane].get("TimeLimit.truncated"))
 
     def transition(self, lane: int) -> Transition:
         obs, action, reward = row(self.obs, lane), self.actions[lane], self.rewards[lane]
