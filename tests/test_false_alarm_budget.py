@@ -3,8 +3,9 @@
 import gymnasium as gym
 import pytest
 
+from gym_switchmaze import Settings
 from gym_switchmaze.observations import observation_space
-from switchmaze_agents import SGA, QLearning, Reset, train_many
+from switchmaze_agents import SGA, DynaQ, Mapper, QLearning, Reset, train_many
 from switchmaze_bench.suites import suite
 from switchmaze_detectors import Auto, Overdue, StepAngle, Surprise, WeightCusum, score
 
@@ -45,6 +46,20 @@ def test_abrupt():
     assert auto.delay_after_floor_median <= 1
     assert auto.duplicates_per_hit < 0.15
     assert cusum.delay_median <= angle.delay_median / 2
+
+
+@pytest.mark.parametrize(
+    ("agent", "keywords", "limit"),
+    [
+        (DynaQ, {"scenario": "blocking", **POSITION}, {"steps": 3000}),
+        (QLearning, {"scenario": "shortcut", **POSITION}, {"steps": 6000}),
+        (SGA, {"clock": "steps", "switch_at": [2000]}, {"steps": 5000}),
+        (Mapper, NOISE, {"episodes": 1550}),
+    ],
+)
+def test_early_changes_and_small_ones_among_noise(agent, keywords, limit):
+    (auto,) = scored(run([Settings.of(**keywords)] * 40, agent, [Auto()], **limit))
+    assert auto.detection_rate >= 0.8
 
 
 def test_noisy_and_a_larger_budget_buys_speed():

@@ -13,6 +13,7 @@ from switchmaze_detectors import Auto, Surprise
 from switchmaze_detectors.cusum import Cusum
 from switchmaze_detectors.novelty import Novelty
 from switchmaze_detectors.peaks import Peaks
+from switchmaze_detectors.takeovers import Takeovers
 from switchmaze_detectors.tally import Tally, tag_of
 
 both = pytest.mark.parametrize("kind", [Surprise, Auto])
@@ -80,6 +81,40 @@ def test_a_change_too_early_to_see_does_not_hide_the_later_ones():
     assert alarms(Surprise(), stream)[-1] == 12_014
 
 
+def test_an_early_change_alarms_once_it_repeats_and_an_early_slip_never():
+    def ring(steps):
+        return [Transition(at % 100, 0, 0.0, (at + 1) % 100, False, False) for at in range(steps)]
+
+    bump = Transition(0, 0, 0.0, 0, False, False)
+    detector = Surprise()
+    assert alarms(detector, ring(500) + [bump] * 20) == [506]
+    assert detector.change_age == 6
+    assert alarms(Surprise(), [*ring(500), bump, *ring(2000)]) == []
+
+
+def test_a_rare_outcome_that_becomes_usual_among_noise():
+    rng = np.random.default_rng(0)
+
+    def noisy(episodes, symbols):
+        flips = rng.random((episodes, 11)) < 0.1
+        seen = np.where(flips, rng.integers(95, 100, flips.shape), symbols)
+        return [each for row in seen.tolist() for each in corridor(1, row)]
+
+    (alarm,) = alarms(Surprise(), noisy(2000, range(11)) + noisy(100, DETOUR))
+    assert 20_000 < alarm < 20_100
+
+
+def test_takeovers_pool_until_the_old_outcome_returns():
+    contexts, takeovers = Tally.allocate(1, 16, "last"), Takeovers.allocate(1)
+    first, second = 1 << 31, (2 << 31) + 1
+    contexts.record_of(0, first).last, contexts.record_of(0, second).last = 11, 22
+    assert takeovers.add(0, first, 11, 100, 2.0) == (2, 100)
+    assert takeovers.add(0, second, 22, 150, 1.0) == (3, 100)
+    contexts.record_of(0, first).last = 10
+    takeovers.retract_ended(0, contexts)
+    assert takeovers.add(0, second, 22, 170, 0.5) == (1.5, 150)
+
+
 def test_more_states_than_the_table_holds():
     """Most steps are never seen twice, and the ten that matter still keep their places."""
     rng = np.random.default_rng(0)
@@ -91,7 +126,7 @@ def test_more_states_than_the_table_holds():
         stream += corridor(1)[-1:]
     detector = Surprise(capacity=64)
     assert alarms(detector, stream) == [30_004]
-    assert sum(array.nbytes for _, array in lane_arrays(detector._state)) < 4000
+    assert sum(array.nbytes for _, array in lane_arrays(detector._state)) < 5000
 
 
 @pytest.mark.parametrize("slippery", [False, True])

@@ -2,10 +2,12 @@
 
 A *context* is an observation and an action. Its *outcome* is the next observation, the reward's
 sign and binary exponent, and whether the episode terminated; the two make a *transition*. An
-episode's first observation is the outcome of a context of its own. Two sums gather evidence:
+episode's first observation is the outcome of a context of its own. Three sums gather evidence:
 
-- `contradiction`, in nats: a well-tried context gives a new outcome, or keeps giving it on later
-  visits. In a clean world one step of this is enough.
+- `contradiction`, in nats: a well-tried context gives a new outcome. In a clean world one step of
+  this is enough.
+- `persistence`, in nats: a rare outcome keeps coming. It is a *takeover* if it is new and has come
+  every time since, and a *habit* if it comes episode after episode, among noise or look-alikes.
 - `strangeness`: transitions that so far looked like noise, being rare and never twice in a row,
   come thick and fast. Noise does that too at times, so the limit comes from the sum's own peaks.
 
@@ -28,6 +30,7 @@ from switchmaze_detectors.lookalikes import RUNS, Lookalikes
 from switchmaze_detectors.novelty import Novelty, starts_tier
 from switchmaze_detectors.peaks import Peaks
 from switchmaze_detectors.steps import Steps
+from switchmaze_detectors.takeovers import Takeovers
 from switchmaze_detectors.tally import FULL, Tally, tag_of
 
 MAX_CAPACITY = 2**24
@@ -35,8 +38,9 @@ START = INCREMENT  # the context of an episode's first observation
 #: A context's *row* counts its tries, and has the tag of its latest transition.
 ROW_FIELDS = ("last",)
 #: A transition's *entry* counts it, and how often it was its context's outcome twice in a row. It
-#: also has the time at which its latest visit began, and its strangeness then, out of FULL.
-ENTRY_FIELDS = ("repeats", "visited", "impression")
+#: also has the time at which its latest visit began, and its strangeness then, out of FULL. From
+#: its latest occurrence it has the time, its context's count of other outcomes, and its habit.
+ENTRY_FIELDS = ("repeats", "visited", "impression", "seen", "others", "habit")
 
 #: A transition's occurrences within this many steps are one visit.
 VISIT_STEPS = 32
@@ -52,15 +56,21 @@ RECURRENCE_WEIGHT = 2.7  # within a visit, against the first occurrence
 BLOCK_STEPS = 650
 
 ORDINARY_NATS = 4.8  # a novelty is a contradiction by as much as its surprise passes this
-LOOKALIKE_NATS = 3.0  # the most from a transition that took turns before the last wipe
+LOOKALIKE_NATS = 3.0  # the most from a transition known from before the last wipe
 #: An untried context is evidence only just after a clear contradiction, and not early on.
 SEQUEL_NATS, SEQUEL_STEPS, PREQUEL_NATS = 0.6, 10, 2.5
 EXPLORING_STEPS = 4000
 ERA_TRIES = 50  # an outcome that held this long, and was then gone as long, is new again
-TAKEOVER_ODDS = 1.7, 20.0  # the least and most that count, of a context's tries to a newcomer's
-TAKEOVER_WEIGHT = 1.3
+RECURRENCE_ODDS = 1.8, 60.0  # the least and most that count, against an outcome coming again
+PERSISTENCE_WEIGHT = 0.5  # a drifting policy also makes outcomes recur
+MISS_NATS = 1.0  # what a habit loses each time that its context gives another outcome
+HABIT_MISSES = 8  # a habit starts with two occurrences that have fewer misses between them
+HABIT_UNITS = 1024  # to a nat
+NEW_EPISODE_WEIGHT = 3.0  # of a takeover's evidence, against a new visit in the same episode
+#: Below this ambiguity look-alikes are so rare that every repeat counts, even within a visit.
+PURE_AMBIGUITY, PURITY_WEIGHT = 0.05, 1.3
 MOST_AMBIGUITY = 0.38  # beyond this, look-alike states take over from each other all the time
-CONTRADICTION_SHARE = 0.3  # how far contradiction can lower the limit on strangeness
+CONTRADICTION_SHARE = 0.3  # how far contradiction can lower the other sums' limits
 SETTLING_STEPS = 1500  # after an alarm the agent explores, so limits start high
 
 
@@ -87,10 +97,12 @@ class SurpriseState(NamedTuple):
     contexts: Tally
     transitions: Tally
     restarted: PerLane  # the time at which learning began
+    previous: PerLane  # the key of the last step's transition
     novelty: Novelty
     flukes: Flukes
     lookalikes: Lookalikes
     contradiction: Cusum
+    takeovers: Takeovers
     strangeness: Cusum
     peaks: Peaks
     siren: Siren
@@ -119,7 +131,10 @@ class SurpriseState(NamedTuple):
             if not keys.done[lane]:
                 self.see(steps, lane, keys.context[lane], keys.transition[lane])
             if steps.episode_length(lane) == 1:
+                self.lookalikes.episodes[lane] += 1
                 self.see(steps, lane, START, scramble(START + steps.obs[lane]))
+        for lane in range(steps.active[0]):
+            self.previous[lane] = keys.transition[lane]
 
     def count_if_routine(self, lane: int) -> bool:
         """Count the step, if that is all `see` would do and its keys are in their home slots."""
@@ -146,18 +161,72 @@ class SurpriseState(NamedTuple):
                 self.relearn(steps, lane)
                 return
         if ends_absence(row, entry) and min(entry.times, row.times - entry.times) >= ERA_TRIES:
-            entry.times = entry.repeats = 0  # a change slipped by, and now it is undone
+            entry.times = entry.repeats = entry.habit = (
+                0  # a change slipped by, and now it is undone
+            )
         if not is_routine(entry):
             self.flukes.judge(lane, context, transition, row.times)
+            persistence, span = self.persistence(steps, lane, context, row, entry)
             self.weigh(steps, lane, row, entry)
-            if self.decide(steps, lane):
+            if self.decide(steps, lane, persistence, span):
                 self.flukes.suspect(lane, context, transition)
                 self.relearn(steps, lane)
                 return
         count_step(row, entry, True)
 
+    def persistence(
+        self, steps: Steps, lane: int, context: int, row: Any, entry: Any
+    ) -> tuple[float, int]:
+        """The nats for an outcome having become usual, and over about how many steps they came."""
+        age = steps.time[lane] - self.restarted[lane]
+        gap, misses = (age - entry.seen) & FULL, row.times - entry.times - entry.others
+        entry.seen, entry.others = age & FULL, row.times - entry.times
+        habit = max(entry.habit / HABIT_UNITS - MISS_NATS * misses, 0.0)
+        if not entry.times or (misses >= HABIT_MISSES and not habit):  # as with nearly all noise
+            entry.habit = 0
+            return 0.0, 0
+        span = 1
+        if gap >= steps.episode_length(lane):
+            nats = recurrence_nats(self.tries_this_way(steps, lane, row) / (entry.times + 1))
+            habit += nats
+            span += int(gap * habit / nats) if nats else gap
+        entry.habit = int(habit * HABIT_UNITS)
+        nats = self.takeover_nats(steps, lane, row, entry, gap)
+        if nats:
+            self.takeovers.retract_ended(lane, self.contexts)
+            nats, onset = self.takeovers.add(lane, context, entry.tag, age - gap, nats)
+            if nats > habit:
+                return nats, age - onset + 1
+        return habit, span
+
+    def takeover_nats(self, steps: Steps, lane: int, row: Any, entry: Any, gap: int) -> float:
+        """The evidence if a context's newest outcome comes yet again, after `gap` steps."""
+        if entry.repeats != entry.times - 1 or row.last != entry.tag or row.times == entry.times:
+            return 0.0
+        ambiguity = self.novelty.ambiguity(lane)
+        if ambiguity >= MOST_AMBIGUITY or self.lookalikes.knows(lane, entry.tag):
+            return 0.0
+        nats = recurrence_nats(self.tries_this_way(steps, lane, row) / entry.times)
+        if gap >= steps.episode_length(lane):
+            nats *= NEW_EPISODE_WEIGHT
+        elif (steps.time[lane] - self.restarted[lane] - entry.visited) & FULL < VISIT_STEPS:
+            nats = 0.0
+        if 0 < ambiguity < PURE_AMBIGUITY:
+            nats += PURITY_WEIGHT * math.log(PURE_AMBIGUITY / ambiguity)
+        return nats
+
+    def tries_this_way(self, steps: Steps, lane: int, row: Any) -> int:
+        """A context's tries, but at most the count of the transition that just led to it.
+
+        The other tries may have been in a state that only looks the same.
+        """
+        if steps.episode_length(lane) == 1:
+            return row.times
+        way_in = self.transitions.peek(lane, self.previous[lane])
+        return min(row.times, way_in.times) if way_in.tag == tag_of(self.previous[lane]) else 0
+
     def weigh(self, steps: Steps, lane: int, row: Any, entry: Any) -> None:
-        """Add a transition's evidence to both sums."""
+        """Add a transition's evidence to contradiction and strangeness."""
         age = steps.time[lane] - self.restarted[lane]
         tries, count, repeats = row.times, entry.times, entry.repeats
         if count and (age - entry.visited) & FULL < VISIT_STEPS:
@@ -193,15 +262,14 @@ class SurpriseState(NamedTuple):
             nats = -math.log(self.novelty.chance(lane, row.times, age) + flukes) - ORDINARY_NATS
             self.novelty.count_novelty(lane, row.times)
             return min(nats, LOOKALIKE_NATS) if self.lookalikes.knows(lane, entry.tag) else nats
-        unbroken = row.last == entry.tag and entry.repeats == entry.times - 1
-        if unbroken and not self.lookalikes.knows(lane, entry.tag):
-            return takeover_nats(row.times / entry.times, self.novelty.ambiguity(lane))
         return 0.0
 
-    def decide(self, steps: Steps, lane: int) -> bool:
+    def decide(self, steps: Steps, lane: int, persistence: float, span: int) -> bool:
         """Alarm if the evidence is enough. Returns whether it is enough to relearn as well."""
         age = steps.time[lane] - self.restarted[lane]
-        nats, strangeness = self.contradiction.level_at(lane, age), self.strangeness.level[lane]
+        contradiction = self.contradiction.level_at(lane, age)
+        nats = joint(contradiction, PERSISTENCE_WEIGHT * persistence)
+        strangeness = self.strangeness.level[lane]
         by_nats = nats / self.contradiction_limit
         by_strangeness = strangeness / self.peaks.limit[lane]
         if joint(by_nats, by_strangeness) <= 1:
@@ -210,8 +278,11 @@ class SurpriseState(NamedTuple):
         if self.restarted[lane]:
             bar += (SETTLING_STEPS / age) ** 2
         if joint(by_nats, by_strangeness) > bar:
-            leading = self.contradiction if by_nats > by_strangeness else self.strangeness
-            self.siren.sound(steps, lane, leading.ticks_rising(lane, age))
+            if by_nats <= by_strangeness:
+                span = self.strangeness.ticks_rising(lane, age)
+            elif nats == contradiction:
+                span = self.contradiction.ticks_rising(lane, age)
+            self.siren.sound(steps, lane, min(span, age))
         return joint(nats / self.contradiction_sure, strangeness / self.peaks.sure[lane]) > bar
 
     def relearn(self, steps: Steps, lane: int) -> None:
@@ -222,6 +293,7 @@ class SurpriseState(NamedTuple):
         self.transitions.restart(lane)
         self.novelty.restart(lane)
         self.contradiction.restart(lane)
+        self.takeovers.restart(lane)
         self.strangeness.restart(lane)
         self.peaks.restart(lane)
 
@@ -249,17 +321,16 @@ def ends_absence(row: Any, entry: Any) -> bool:
 
 
 @rule
-def takeover_nats(odds: float, ambiguity: float) -> float:
-    """The evidence when a context's newest outcome, at these `odds` against, comes yet again."""
-    least, most = TAKEOVER_ODDS
-    trust = TAKEOVER_WEIGHT * (1 - (ambiguity / MOST_AMBIGUITY) ** 2)
-    return trust * math.log(min(odds, most) / least) if trust > 0 and odds > least else 0.0
+def recurrence_nats(odds: float) -> float:
+    """The log likelihood ratio for a usual outcome, against one that comes once in `odds` tries."""
+    least, most = RECURRENCE_ODDS
+    return math.log(min(odds, most) / least) if odds > least else 0.0
 
 
 @rule
-def joint(contradiction: float, strangeness: float) -> float:
-    """Both sums as one share of the limit, given each as a share of its own."""
-    return max(contradiction, strangeness + CONTRADICTION_SHARE * contradiction)
+def joint(contradiction: float, other: float) -> float:
+    """Contradiction and another sum as one, given both on one scale."""
+    return max(contradiction, other + CONTRADICTION_SHARE * contradiction)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -287,10 +358,12 @@ class Surprise(BudgetDetector):
             contexts=Tally.allocate(lanes, self.capacity, *ROW_FIELDS),
             transitions=Tally.allocate(lanes, self.capacity, *ENTRY_FIELDS),
             restarted=np.zeros(lanes, np.int64),
+            previous=np.zeros(lanes, np.int64),
             novelty=Novelty.allocate(lanes),
             flukes=Flukes.allocate(lanes),
             lookalikes=Lookalikes.allocate(lanes, 4 * self.capacity),
             contradiction=Cusum.allocate(lanes, slack=0.01, toll=2.0),
+            takeovers=Takeovers.allocate(lanes),
             strangeness=Cusum.allocate(lanes, slack=0.22, toll=1.25),
             peaks=Peaks.allocate(
                 lanes, rarity, memory=80, margin=3.5, tail=1.0, caution=14.0, certainty=1.2

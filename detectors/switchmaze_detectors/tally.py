@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gym_switchmaze.rules import Array, PerLane, rule
+from gym_switchmaze.rules import Array, PerLane, aligned_zeros, rule
 
 #: The most that a field holds.
 FULL = 2**31 - 1
@@ -31,7 +31,7 @@ class Tally(NamedTuple):
         record = np.dtype([(name, np.int32) for name in ("tag", "times", *fields)], align=True)
         # The spare slots also keep the lanes' copies of a key from competing for one cache set.
         slots = (1 << (capacity - 1).bit_length()) + PROBES
-        words = np.zeros((lanes, slots, len(fields) + 2), np.int32)
+        words = aligned_zeros((lanes, slots, len(fields) + 2), np.int32)
         return cls(words, words.view((np.record, record)).reshape(-1))
 
     def home_of(self, lane: int, key: int) -> Any:
@@ -56,10 +56,18 @@ class Tally(NamedTuple):
         record.tag = tag_of(key)
         return record
 
+    def peek(self, lane: int, key: int) -> Any:
+        """Find a key without making room for it. If it is absent, the record is another's."""
+        home = self.home_of(lane, key)
+        for probe in range(PROBES):
+            record = self.records[home + probe]
+            if record.tag == tag_of(key):
+                break
+        return record
+
     def free(self, lane: int, slot: int) -> None:
         for field in range(self.words.shape[2]):
             self.words[lane, slot, field] = 0
 
     def restart(self, lane: int) -> None:
-        for slot in range(self.words.shape[1]):
-            self.free(lane, slot)
+        self.words[lane].fill(0)
