@@ -7,11 +7,13 @@ alarms on them are false.
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
+import numpy as np
+
 from gym_switchmaze import checks
+from gym_switchmaze.rules import Array
 from switchmaze_detectors.history import Alarms, History
 from switchmaze_detectors.recovery import recovery
 
@@ -62,14 +64,16 @@ def match(
     ends = history.episode_ends
     run_recovery, switch_recovery = recovery(history, switches)
 
-    def quiet(name: str, up_to: Callable[[int], int]) -> Row:
-        """Count something on the quiet steps, given how many there are up to each step."""
-        return {
-            name + suffix: up_to(history.steps)
-            - up_to(since)
-            - sum(up_to(max(end, since)) - up_to(max(start, since)) for start, end in windows)
-            for suffix, since in (("", warm), ("_with_warm_up", 0))
-        }
+    # The quiet spans, as their bounds in turn: cut off by the warm-up, and whole.
+    spans = np.array([0, *chain(*windows), history.steps])
+    marks = np.array([np.maximum(spans, warm), spans])
+    signs = np.resize([-1, 1], len(spans))
+
+    def quiet(name: str, steps: Array | None) -> Row:
+        """How many of these steps are quiet; None stands for all steps."""
+        up_to = marks if steps is None else steps.searchsorted(marks, "right")
+        after_warm_up, in_all = (up_to @ signs).tolist()
+        return {name: after_warm_up, f"{name}_with_warm_up": in_all}
 
     def detection(alarms: Alarms, index: int) -> Row:
         switch, (start, end) = switches[index], windows[index]
@@ -85,7 +89,7 @@ def match(
         }
 
     run = {"seed": history.seed, "steps": history.steps, "episodes": len(history.episode_ends)}
-    run |= run_recovery | quiet("quiet_steps", int)
+    run |= run_recovery | quiet("quiet_steps", None)
     truths = [
         {
             "seed": history.seed,
@@ -104,8 +108,8 @@ def match(
     return [
         (
             {"detector": label, **run}
-            | quiet("false_alarms", _counter(alarms.steps))
-            | quiet("quiet_tests", int if alarms.tests is None else _counter(alarms.tests)),
+            | quiet("false_alarms", alarms.steps)
+            | quiet("quiet_tests", alarms.tests),
             [
                 {"detector": label, **truth, **detection(alarms, index)}
                 for index, truth in enumerate(truths)
@@ -136,7 +140,3 @@ def _steps_in(history: History, ticks: int) -> int:
 
 def _on_episodes(history: History) -> bool:
     return history.maze is not None and history.maze.schedule.clock == "episodes"
-
-
-def _counter(steps: Any) -> Callable[[int], int]:
-    return lambda step: int(steps.searchsorted(step, "right"))

@@ -119,7 +119,7 @@ def _with_panel(
         draw.line([(x_of(switch), top + 25), (x_of(switch), top + 39)], _FALSE, 1)
         for at in raised[raised >= span.start]:
             draw.circle((x_of(at), top + 32), 6, _HIT if at > switch else _FALSE)
-        earlier = f"{len(raised) - len(hits):,} alarms before the switch"
+        earlier = f"alarms before the switch: {len(raised) - len(hits):,}"
         draw.text((left, top + 44), earlier, _INK, _FONTS[13])
     return image
 

@@ -1,5 +1,6 @@
 """The `switchmaze` command. Each subcommand imports what it needs, so `--help` is quick."""
 
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -163,8 +164,11 @@ def list_parts() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # the libraries' imports would otherwise set off many collections
     try:
         app()
     except (ValueError, OSError, ModuleNotFoundError) as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(2)
+    finally:
+        gc.freeze()  # and one more at exit

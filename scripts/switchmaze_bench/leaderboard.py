@@ -18,7 +18,7 @@ INTRODUCTION = """\
 
 `make leaderboard` writes this page, from the experiments in
 [leaderboard_experiments.py](../scripts/switchmaze_bench/leaderboard_experiments.py). It scores the
-[suites'](experiments.md#suites) test mazes, which no setting was tuned on. The agent is SGA unless
+[suites'](experiments.md#suites) test mazes, on which no setting was tuned. The agent is SGA unless
 another is named. Delays are in steps, false alarms are per 10,000 steps, and brackets hold 95%
 intervals over mazes. [Scoring](scoring.md) defines each figure.
 """

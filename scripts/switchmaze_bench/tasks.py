@@ -41,7 +41,7 @@ def plan(experiment: Experiment) -> list[Task]:
     tasks = []
     for arm, mazes in _arms(experiment):
         # A compiled task fills its lanes several times over; a plain run is a task of its own.
-        size = min(max(experiment.runs // 16, 50), 250) if arm.compiled else 1
+        size = min(max(experiment.runs // 16, 50), 200) if arm.compiled else 1
         for first in range(0, experiment.runs, size):
             runs = range(first, min(first + size, experiment.runs))
             numbers = [run % len(mazes) for run in runs]
