@@ -369,6 +369,7 @@ def test_pooled_episodes_stay_on_their_own_side_of_a_switch():
     ends, switches = np.cumsum([14] * 10 + [40] * 10), (Switch(140, 10, 1, 14, 1),)
     first = History(560, {}, switches, ends, np.ones(20), Settings.of())
     late = History(560, {}, (Switch(154, 11, 1, 14, 1),), np.r_[14, ends + 14], np.ones(21))
+    late.maze = first.maze
     pool = SwitchPool()
     for lane, each in enumerate([first, late]):
         pool.add(lane, each.switches, 20)
@@ -376,3 +377,14 @@ def test_pooled_episodes_stay_on_their_own_side_of_a_switch():
     assert history.episode_lengths.tolist() == [14] * 21 + [40] * 20
     assert history.first_episodes() == [21]
     assert score(history).loc[0, "episodes_to_recover_median"] == np.inf
+
+
+def test_copies_that_finish_their_episode_and_then_stick_have_not_recovered():
+    ends, switches = np.arange(1, 11) * 14, (Switch(135, 9, 1, 14, 1),)
+    copies = [History(1140, {}, switches, ends, np.ones(10), Settings.of())] * 16
+    pool = SwitchPool()
+    for lane in range(16):
+        pool.add(lane, switches, 16 * 9)
+    row = score(pooled(copies, pool, {})).iloc[0]
+    assert row["episodes_to_recover_median"] == np.inf
+    assert (row["excess_steps"], row["final_episode_steps"]) == (16 * 986, (9 * 14 + 1000) / 10)

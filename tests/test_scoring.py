@@ -71,7 +71,7 @@ def test_recovery_worked_example():
     assert row["excess_steps"] == only["excess_steps"] == 86 + 36 + 12 * 6 + 16
     # From the second episode on, ten average 23 steps, within 1.25 times the earlier 20.
     assert (only["episodes_to_recover"], only["delay_episodes"]) == (1, 1)
-    assert row["final_episode_steps"] == 20
+    assert row["final_episode_steps"] == 21  # the unfinished 30 steps count
 
 
 def test_plain_lists():

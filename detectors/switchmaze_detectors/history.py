@@ -41,6 +41,8 @@ class History:
     #: For each switch, how many of the episodes came before it. Only needed if episodes overlap in
     #: time, as those of copies on one clock do.
     episodes_before: tuple[int, ...] | None = None
+    #: Those copies' own histories, in which recovery is measured.
+    copies: Sequence["History"] = ()
 
     def first_episodes(self) -> list[int]:
         """For each switch, the index of the first episode that ended after it."""

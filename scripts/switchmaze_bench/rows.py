@@ -51,7 +51,7 @@ def scored_rows(history: History, lengths: Lengths) -> Tables:
 def control_rows(control: History, real: History, lengths: Lengths) -> Tables:
     """A control's false alarms, and what it "detects" in the real run's windows."""
     lengths = lengths.model_copy(update={"warm_up": warm_up_ticks(real, lengths.warm_up)})
-    pretending = replace(control, switches=real.switches, maze=None)
+    pretending = replace(control, switches=real.switches, maze=None, copies=())
     return {
         "control_runs": scored_rows(control, lengths)["runs"],
         "control_switches": scored_rows(pretending, lengths)["switches"],

@@ -69,6 +69,7 @@ def pooled(copies: Sequence[History], switches: SwitchPool, alarms: dict[str, Al
             for label, (steps, onsets, tests) in alarms.items()
         },
         switches=firsts,
+        copies=copies,
         episodes_before=tuple(int((eras <= era).sum()) for era in range(len(firsts))),
         episode_ends=lengths[order].cumsum(),
         episode_returns=np.concatenate([copy.episode_returns for copy in copies])[order],

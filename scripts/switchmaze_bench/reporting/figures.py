@@ -70,6 +70,9 @@ def learning_curves(curves: pd.DataFrame, switched: bool) -> Figure:
     if switched:
         curves = curves[curves["episode"].between(*CURVE_SPAN)]
     figure, (axes,) = panels(1, (6.6, 3.4), legend=2.6)
+    # Without a reaction the detector makes no difference, so one curve stands for all.
+    first = curves.groupby(_CONTEST)["detector"].transform("first")
+    curves = curves[(curves["reaction"] != "none") | (curves["detector"] == first)]
     arms = list(curves.groupby([*_CONTEST, "detector"], sort=False))[:MOST_LINES]
     legend = {}
     for ((agent, reaction, detector), curve), colour in zip(arms, COLOURS, strict=False):
