@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode
 from gym_switchmaze import checks
 from gym_switchmaze.building import build_world, seed_noise, seed_schedule
 from gym_switchmaze.compiler import Pinned, bind
-from gym_switchmaze.env import ACTIONS
+from gym_switchmaze.env import ACTIONS, request_switch
 from gym_switchmaze.events import Switch, switches_in
 from gym_switchmaze.observations import decode
 from gym_switchmaze.rng import MASK
@@ -229,10 +229,7 @@ class Copies:
         """Switch one copy by hand, as `SwitchMazeEnv.switch` does."""
         if not self._started:
             raise gym.error.ResetNeeded("call reset() before switch()")
-        count = len(self.settings.layouts)
-        if layout is None:
-            layout = (self.world.layout[lane] + 1) % count
-        self.world.request(lane, checks.whole("layout", layout, 0, count - 1))
+        request_switch(self.world, lane, layout)
 
     def observations(self) -> Array:
         return decode(self.settings, self.batch.latest.symbol, self.batch.latest.noise)

@@ -101,10 +101,7 @@ class SwitchMazeEnv(gym.Env):
         """
         if not self._started:
             raise gym.error.ResetNeeded("call reset() before switch()")
-        count = len(self._settings.layouts)
-        if layout is None:
-            layout = (self._world.layout[0] + 1) % count
-        self._world.request(0, checks.whole("layout", layout, 0, count - 1))
+        request_switch(self._world, 0, layout)
 
     @property
     def settings(self) -> Settings:
@@ -126,7 +123,7 @@ class SwitchMazeEnv(gym.Env):
 
     @property
     def position(self) -> Cell:
-        return divmod(self._world.site[0] % self._world.cells, self._settings.shape[1])
+        return position_of(self._settings, self._world, 0)
 
     @property
     def clock(self) -> int:
@@ -193,11 +190,23 @@ def read_reset_options(options: dict[str, Any] | None, *extra: str) -> dict[str,
     return options or {}
 
 
+def request_switch(world: World, lane: int, layout: int | None) -> None:
+    """Ask for a lane's switch by hand, to a layout's index or else to the next."""
+    count = int(world.layout_count[lane])
+    if layout is None:
+        layout = (world.layout[lane] + 1) % count
+    world.request(lane, checks.whole("layout", layout, 0, count - 1))
+
+
+def position_of(settings: Settings, world: World, lane: int) -> Cell:
+    return divmod(int(world.site[lane]) % world.cells, settings.shape[1])
+
+
 def draw_lane(settings: Settings, world: World, lane: int, mode: str) -> Any:
     """A lane as text or an image, with the cells that its last switch changed."""
     previous = world.previous_layout[lane]
     return (rendering.draw_text if mode == "ansi" else rendering.draw_image)(
         settings.layouts[world.layout[lane]],
-        divmod(int(world.site[lane]) % world.cells, settings.shape[1]),
+        position_of(settings, world, lane),
         settings.layouts[previous] if previous >= 0 else None,
     )

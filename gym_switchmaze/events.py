@@ -11,7 +11,7 @@ from gym_switchmaze.rules import Array, PerLane, rule
 # The kinds of event, and what their two values hold.
 SWITCH = 0  # the new layout, episodes so far
 MET = 1  # nothing: the step is the first whose outcome the last switch changed
-EPISODE = 2  # the layout that it ended in, its return
+EPISODE = 2  # nothing, its return
 ALARM = 3  # the detector, the estimated age of the change
 
 

@@ -76,7 +76,7 @@ def corridor_layout(size: Size, seed: Seed = None) -> Layout:
 def generator(seed: Seed) -> np.random.Generator:
     if seed is None or isinstance(seed, np.random.Generator):
         return np.random.default_rng(seed)
-    return np.random.default_rng(checks.whole("seed", seed, 0, 2**128))
+    return np.random.default_rng(checks.seed(seed))
 
 
 def if_solvable(walls: Array, start: Cell, goal: Cell) -> Layout | None:

@@ -12,6 +12,7 @@ from gym_switchmaze import Transition, checks
 from gym_switchmaze.rng import Purpose, stream
 from gym_switchmaze.rules import Array
 from switchmaze_detectors.part import Part
+from switchmaze_detectors.symbols import symbol_of
 
 MAX_WEIGHTS = 2**25
 
@@ -177,6 +178,15 @@ def is_binary(space: spaces.Space) -> bool:
     if isinstance(space, spaces.Box):
         return bool((space.low == 0).all() and (space.high == 1).all())
     return isinstance(space, spaces.MultiBinary)
+
+
+def binary_index(obs: Any, bits: int, agent_name: str) -> int:
+    """An observation of that many zeros and ones, read as bits, lowest first."""
+    values = np.asarray(obs)
+    index = symbol_of(values)
+    if values.size != bits or not 0 <= index < 1 << bits:
+        raise ValueError(f"{agent_name} takes {bits} zeros and ones, got {obs!r}")
+    return index
 
 
 def discrete_index(obs: Any, space: Any) -> int:

@@ -63,7 +63,7 @@ class RecallState(NamedTuple):
     def watch(self, steps: Steps) -> None:
         for lane in range(steps.active[0]):
             situation, outcome = cells_of(steps, lane)
-            # Ending without a loss counts too, for worlds whose rewards are all costs.
+            # Ending on a cost counts too, for worlds whose rewards are all costs.
             reached = steps.reward[lane] > 0 or (steps.terminated[lane] and steps.reward[lane] < 0)
             self.progress[lane] += PROGRESS_DECAY * (reached - self.progress[lane])
             if steps.alarm[lane] and not self.trial_age[lane]:

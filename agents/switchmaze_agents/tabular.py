@@ -10,9 +10,8 @@ from gymnasium import spaces
 from gym_switchmaze import checks
 from gym_switchmaze.rng import uniform
 from gym_switchmaze.rules import Array, LanesLast, PerLane, rule
-from switchmaze_agents.agent import Agent, discrete_index, is_binary
+from switchmaze_agents.agent import Agent, binary_index, discrete_index, is_binary
 from switchmaze_detectors.steps import Steps
-from switchmaze_detectors.symbols import symbol_of
 
 MAX_BINARY_INPUTS = 20
 NOTHING = -1
@@ -173,11 +172,7 @@ class TabularAgent(Agent):
     def _encode(self, obs: Any) -> int:
         if not self._bits:
             return discrete_index(obs, self.observation_space)
-        values = np.asarray(obs)
-        state = symbol_of(values)
-        if values.size != self._bits or not 0 <= state < self._state_count:
-            raise ValueError(f"{self.name} takes {self._bits} zeros and ones, got {obs!r}")
-        return state
+        return binary_index(obs, self._bits, self.name)
 
 
 class QLearning(TabularAgent):

@@ -71,7 +71,8 @@ class Monitor:
         # A wrapper that repeats actions puts the maze's own record on another time scale.
         if self._maze is not None and self._maze.steps - self._steps_before == self.steps:
             history.maze, history.first_layout = self._maze.settings, self._first_layout
-            true = self._maze.switches[len(self._maze.switches) - len(self._switches) :]
+            every = self._maze.switches
+            true = every[len(every) - len(self._switches) :]
             history.switches = tuple(
                 switch._replace(step=seen.step, episode=seen.episode)
                 for switch, seen in zip(true, self._switches, strict=True)

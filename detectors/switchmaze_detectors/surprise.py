@@ -161,9 +161,8 @@ class SurpriseState(NamedTuple):
                 self.relearn(steps, lane)
                 return
         if ends_absence(row, entry) and min(entry.times, row.times - entry.times) >= ERA_TRIES:
-            entry.times = entry.repeats = entry.habit = (
-                0  # a change slipped by, and now it is undone
-            )
+            # A change slipped by, and now it is undone.
+            entry.times = entry.repeats = entry.habit = 0
         if not is_routine(entry):
             self.flukes.judge(lane, context, transition, row.times)
             persistence, span = self.persistence(steps, lane, context, row, entry)

@@ -1,6 +1,5 @@
-"""The Stable-Baselines3 rows of the speed table. Run it to print them alone."""
+"""The Stable-Baselines3 rows of the speed table."""
 
-import time
 from collections.abc import Callable
 from functools import partial
 
@@ -13,21 +12,20 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 from switchmaze_agents.sb3 import DetectorCallback, make_vec_env
 from switchmaze_detectors import Auto
+from timing import Comparison, best_seconds
 
 REPEATS = 7
 ENV_STEPS = 50_000
 PPO_STEPS = 40 * 2048  # long enough to learn the maze
 
-Row = tuple[str, float, str, float]
 
-
-def rows() -> list[Row]:
+def rows() -> list[Comparison]:
     """Each row: what is measured, our steps a second, the peer, and its steps a second."""
     torch.set_num_threads(1)
     return [_vec_env_row(16), _vec_env_row(256), _callback_row()]
 
 
-def _vec_env_row(count: int) -> Row:
+def _vec_env_row(count: int) -> Comparison:
     actions = np.random.default_rng(0).integers(4, size=(ENV_STEPS // count, count))
 
     def run(env: VecEnv) -> None:
@@ -41,7 +39,7 @@ def _vec_env_row(count: int) -> Row:
     return f"SB3 VecEnv, {count} copies", ours, "DummyVecEnv of FrozenLake", peer
 
 
-def _callback_row() -> Row:
+def _callback_row() -> Comparison:
     def run(watched: bool) -> None:
         env = make_vec_env(16, clock="steps", switch_at=[PPO_STEPS // 2])
         model = PPO("MlpPolicy", env, n_steps=128, batch_size=512, n_epochs=4, seed=0, device="cpu")
@@ -53,15 +51,4 @@ def _callback_row() -> Row:
 
 
 def _best_rates(steps: int, *runs: Callable[[], None]) -> list[float]:
-    """The runs take turns, so that a slow spell of the machine falls on both."""
-    seconds = np.zeros((REPEATS, len(runs)))
-    for repeat, index in np.ndindex(seconds.shape):
-        start = time.perf_counter()
-        runs[index]()
-        seconds[repeat, index] = time.perf_counter() - start
-    return (steps / seconds.min(axis=0)).tolist()
-
-
-if __name__ == "__main__":
-    for what, ours, peer_name, peer in rows():
-        print(f"{what}: {ours:,.0f} steps/s; {peer_name}: {peer:,.0f}; ratio {ours / peer:.3f}")
+    return [steps / seconds for seconds in best_seconds(*runs, repeats=REPEATS)]

@@ -9,14 +9,13 @@ from gym_switchmaze import checks
 from gym_switchmaze.geometry import MOVES, NEIGHBOURS
 from gym_switchmaze.rng import uniform
 from gym_switchmaze.rules import Array, PerLane, rule
-from switchmaze_agents.agent import Agent, is_binary
+from switchmaze_agents.agent import Agent, binary_index, is_binary
 from switchmaze_agents.mapper.chart import Chart
 from switchmaze_agents.mapper.locator import Locator
 from switchmaze_agents.mapper.planner import CELL_BITS, Planner
 from switchmaze_agents.mapper.rechecks import ALL, Rechecks
 from switchmaze_agents.mapper.sweep import NOWHERE, REMEMBERED_GOALS, Sweep
 from switchmaze_detectors.steps import Steps
-from switchmaze_detectors.symbols import symbol_of
 
 #: Enough to doubt the walls, give up on each remembered goal, and begin a new sweep.
 MOST_ATTEMPTS = REMEMBERED_GOALS + 3
@@ -141,8 +140,4 @@ class Mapper(Agent):
         self.max_size = checks.whole("max_size", self.max_size, 2, LARGEST_SIZE)
 
     def _encode(self, obs: Any) -> int:
-        values = np.asarray(obs)
-        code = symbol_of(values)
-        if values.size != len(NEIGHBOURS) or not 0 <= code < 256:
-            raise ValueError(f"{self.name} takes 8 zeros and ones, got {obs!r}")
-        return code
+        return binary_index(obs, len(NEIGHBOURS), self.name)

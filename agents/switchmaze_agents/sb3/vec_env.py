@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices
 
 from gym_switchmaze import MAX_EPISODE_STEPS, Layout, Settings, checks
 from gym_switchmaze.copies import Copies
-from gym_switchmaze.env import draw_lane, read_reset_options
+from gym_switchmaze.env import draw_lane, position_of, read_reset_options
 from gym_switchmaze.observations import observation_space
 from gym_switchmaze.rules import Array
 from gym_switchmaze.settings import DEFAULTS
@@ -145,8 +145,7 @@ class SwitchMazeVecEnv(VecEnv):
             case "layout":
                 values = [self.settings.layouts[index] for index in world.layout]
             case "position":
-                cells = (world.site % world.cells).tolist()
-                values = [divmod(cell, self.settings.shape[1]) for cell in cells]
+                values = [position_of(self.settings, world, lane) for lane in range(self.num_envs)]
             case "clock":
                 values = world.timetable.clock.tolist()
             case "steps":
