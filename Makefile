@@ -17,7 +17,7 @@ speed: .venv-peers/installed
 	.venv-dev/bin/python scripts/speed/benchmark.py .venv-peers/bin/python
 
 leaderboard: .venv-dev/installed
-	.venv-dev/bin/python -m switchmaze_bench.leaderboard results/leaderboard docs/leaderboard.md
+	.venv-dev/bin/python -m switchmaze_bench.commands.leaderboard results/leaderboard docs/leaderboard.md
 
 .venv/installed: setup.cfg
 	$(PYTHON) -m venv .venv

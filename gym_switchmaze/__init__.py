@@ -3,15 +3,15 @@
 from gymnasium import register
 
 from gym_switchmaze.changes import change_layout, drift_layouts
+from gym_switchmaze.engine.events import Switch
 from gym_switchmaze.env import SwitchMazeEnv
-from gym_switchmaze.events import Switch
+from gym_switchmaze.formats.readers import read_layout
 from gym_switchmaze.generate import corridor_layout, random_layout
-from gym_switchmaze.layout import Layout
+from gym_switchmaze.maze.layout import Layout
 from gym_switchmaze.movingai import read_problems
-from gym_switchmaze.readers import read_layout
-from gym_switchmaze.scenarios import SCENARIOS
-from gym_switchmaze.settings import MAX_EPISODE_STEPS, Settings
-from gym_switchmaze.transition import Transition
+from gym_switchmaze.runtime.transition import Transition
+from gym_switchmaze.scenario.named import SCENARIOS
+from gym_switchmaze.scenario.settings import MAX_EPISODE_STEPS, Settings
 
 __all__ = [
     "MAX_EPISODE_STEPS",

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gym_switchmaze import checks
-from gym_switchmaze.cells import most_layouts
+from gym_switchmaze.formats.cells import most_layouts
+from gym_switchmaze.formats.readers import read_layout
 from gym_switchmaze.generate import (
     OBSTACLES,
     Seed,
@@ -16,10 +16,10 @@ from gym_switchmaze.generate import (
     pick,
     random_layout,
 )
-from gym_switchmaze.layout import Cell, Layout
-from gym_switchmaze.readers import read_layout
-from gym_switchmaze.routes import Routes, shortest_route
+from gym_switchmaze.maze.layout import Cell, Layout
+from gym_switchmaze.maze.routes import Routes, shortest_route
 from gym_switchmaze.rules import Array
+from gym_switchmaze.runtime import checks
 
 _TRIES = 200
 

@@ -7,17 +7,22 @@ from typing import Any, ClassVar
 import gymnasium as gym
 import numpy as np
 
-from gym_switchmaze import checks, rendering
-from gym_switchmaze.building import build_world, for_interpreter, seed_noise, seed_schedule
-from gym_switchmaze.events import Switch, drain, switches_in
-from gym_switchmaze.geometry import VIEWS
-from gym_switchmaze.layout import Cell, Layout
-from gym_switchmaze.observations import decode, observation_space
+from gym_switchmaze import rendering
+from gym_switchmaze.engine.building import (
+    build_world,
+    for_interpreter,
+    request_switch,
+    seed_noise,
+    seed_schedule,
+)
+from gym_switchmaze.engine.events import Switch, drain, switches_in
+from gym_switchmaze.engine.observations import decode, observation_space
+from gym_switchmaze.engine.world import World
+from gym_switchmaze.maze.geometry import ACTIONS, VIEWS
+from gym_switchmaze.maze.layout import Cell, Layout
 from gym_switchmaze.rules import Array
-from gym_switchmaze.settings import Settings
-from gym_switchmaze.world import World
-
-ACTIONS = "0 (up), 1 (down), 2 (left) or 3 (right)"
+from gym_switchmaze.runtime import checks
+from gym_switchmaze.scenario.settings import Settings
 
 _VIEW_ROWS = list(VIEWS)
 # More rewinds in a row than Gymnasium's env checker makes.
@@ -188,14 +193,6 @@ def read_reset_options(options: dict[str, Any] | None, *extra: str) -> dict[str,
     for key in options or ():
         checks.one_of("a reset option", key, ("keep_schedule", *extra))
     return options or {}
-
-
-def request_switch(world: World, lane: int, layout: int | None) -> None:
-    """Ask for a lane's switch by hand, to a layout's index or else to the next."""
-    count = int(world.layout_count[lane])
-    if layout is None:
-        layout = (world.layout[lane] + 1) % count
-    world.request(lane, checks.whole("layout", layout, 0, count - 1))
 
 
 def position_of(settings: Settings, world: World, lane: int) -> Cell:

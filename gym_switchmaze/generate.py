@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gym_switchmaze import checks
-from gym_switchmaze.layout import Cell, Layout, check_size
+from gym_switchmaze.maze.layout import Cell, Layout, check_size
 from gym_switchmaze.rules import Array
+from gym_switchmaze.runtime import checks
 
 Seed: TypeAlias = int | np.random.Generator | None
 Size: TypeAlias = int | tuple[int, int]

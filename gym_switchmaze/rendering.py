@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gym_switchmaze.geometry import VIEWS
-from gym_switchmaze.layout import Cell, Layout
+from gym_switchmaze.maze.geometry import VIEWS
+from gym_switchmaze.maze.layout import Cell, Layout
 from gym_switchmaze.rules import Array
 
 # The accents are Okabe and Ito's colour-blind-safe ones, and each also has a shape of its own.

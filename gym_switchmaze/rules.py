@@ -5,7 +5,7 @@ Each run in a block has a *lane*. A field's annotation says where its lane index
 code which knows nothing of the rule can move a run between lanes or save it.
 
 Rules allocate nothing, raise nothing and check no bounds: callers validate. This module does not
-import numba; `gym_switchmaze.compiler` does.
+import numba; `gym_switchmaze.runtime.compiler` does.
 """
 
 from collections.abc import Callable, Iterator

@@ -8,13 +8,13 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from gym_switchmaze import checks
-from gym_switchmaze.copies import Copies, Sight
+from gym_switchmaze.engine.copies import Copies, Sight
+from gym_switchmaze.engine.events import Switch
+from gym_switchmaze.engine.observations import observation_space
 from gym_switchmaze.env import SwitchMazeEnv, draw_lane, read_reset_options
-from gym_switchmaze.events import Switch
-from gym_switchmaze.observations import observation_space
 from gym_switchmaze.rules import Array
-from gym_switchmaze.settings import MAX_EPISODE_STEPS, Settings
+from gym_switchmaze.runtime import checks
+from gym_switchmaze.scenario.settings import MAX_EPISODE_STEPS, Settings
 
 
 class SwitchMazeVectorEnv(VectorEnv):

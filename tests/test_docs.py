@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from switchmaze_detectors import river_adapter, scoring
+from switchmaze_detectors import river_adapter
+from switchmaze_detectors.scoring import score as scoring
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

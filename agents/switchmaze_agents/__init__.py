@@ -1,15 +1,16 @@
 """Agents, reactions to alarms, and the loops that train them."""
 
 from switchmaze_agents.agent import Agent, AnyAgent
-from switchmaze_agents.compiled_loop import train_many
 from switchmaze_agents.dyna import DynaQ, DynaQPlus
 from switchmaze_agents.mapper import Mapper
-from switchmaze_agents.plain_loop import train
 from switchmaze_agents.random_agent import RandomAgent
-from switchmaze_agents.reactions import Reaction, Reset, Shrink
-from switchmaze_agents.recall import Recall
+from switchmaze_agents.reactions.reaction import Reaction
+from switchmaze_agents.reactions.recall import Recall
+from switchmaze_agents.reactions.shrink import Reset, Shrink
 from switchmaze_agents.sga import SGA
 from switchmaze_agents.tabular import QLearning, Sarsa
+from switchmaze_agents.training.compiled_loop import train_many
+from switchmaze_agents.training.plain_loop import train
 
 #: The built-in agents and reactions, by their names in experiment files and tables.
 AGENTS: dict[str, type[Agent]] = {

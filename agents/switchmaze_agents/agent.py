@@ -8,11 +8,12 @@ from typing import Any, ClassVar, Protocol, Self
 import numpy as np
 from gymnasium import spaces
 
-from gym_switchmaze import Transition, checks
-from gym_switchmaze.rng import Purpose, stream
+from gym_switchmaze import Transition
 from gym_switchmaze.rules import Array
-from switchmaze_detectors.part import Part
-from switchmaze_detectors.symbols import symbol_of
+from gym_switchmaze.runtime import checks
+from gym_switchmaze.runtime.part import Part
+from gym_switchmaze.runtime.rng import Purpose, stream
+from gym_switchmaze.runtime.symbols import symbol_of
 
 MAX_WEIGHTS = 2**25
 

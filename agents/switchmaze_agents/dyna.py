@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gym_switchmaze import checks
-from gym_switchmaze.rng import uniform
 from gym_switchmaze.rules import Array, PerLane, rule
+from gym_switchmaze.runtime import checks
+from gym_switchmaze.runtime.rng import uniform
+from gym_switchmaze.runtime.steps import Steps
 from switchmaze_agents.tabular import Table, TabularAgent
-from switchmaze_detectors.steps import Steps
 
 # In place of a next state.
 UNKNOWN, TERMINAL = -2, -1

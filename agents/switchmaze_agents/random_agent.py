@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gym_switchmaze.rng import uniform
 from gym_switchmaze.rules import Array, PerLane, rule
+from gym_switchmaze.runtime.rng import uniform
+from gym_switchmaze.runtime.steps import Steps
 from switchmaze_agents.agent import Agent
-from switchmaze_detectors.steps import Steps
 
 
 @rule

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from gym_switchmaze import checks
-from gym_switchmaze.rng import uniform
 from gym_switchmaze.rules import Array, LanesLast, PerLane, rule
+from gym_switchmaze.runtime import checks
+from gym_switchmaze.runtime.rng import uniform
+from gym_switchmaze.runtime.steps import Steps
 from switchmaze_agents.agent import Agent, binary_index, discrete_index, is_binary
-from switchmaze_detectors.steps import Steps
 
 MAX_BINARY_INPUTS = 20
 NOTHING = -1

@@ -2,18 +2,18 @@
 
 from switchmaze_detectors.auto import Auto
 from switchmaze_detectors.detector import AnyDetector, Detector
-from switchmaze_detectors.episode_angle import EpisodeAngle
-from switchmaze_detectors.episode_length import EpisodeLength
-from switchmaze_detectors.history import Alarms, History
 from switchmaze_detectors.oracle import Oracle
 from switchmaze_detectors.overdue import Overdue
+from switchmaze_detectors.paper.episode_angle import EpisodeAngle
+from switchmaze_detectors.paper.episode_length import EpisodeLength
+from switchmaze_detectors.paper.step_angle import StepAngle, StepAngleLinear
+from switchmaze_detectors.paper.weight_variance import WeightVariance
 from switchmaze_detectors.river_adapter import River
-from switchmaze_detectors.scoring import score
-from switchmaze_detectors.step_angle import StepAngle, StepAngleLinear
+from switchmaze_detectors.scoring.score import score
 from switchmaze_detectors.surprise import Surprise
+from switchmaze_detectors.watching.history import Alarms, History
+from switchmaze_detectors.watching.wrapper import DetectorWrapper
 from switchmaze_detectors.weight_cusum import WeightCusum
-from switchmaze_detectors.weight_variance import WeightVariance
-from switchmaze_detectors.wrapper import DetectorWrapper
 
 #: The built-in detectors, by their names in experiment files and tables.
 DETECTORS: dict[str, type[Detector]] = {

@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 from gym_switchmaze.rules import rule
+from gym_switchmaze.runtime.steps import Steps
 from switchmaze_detectors.overdue import OverdueState
-from switchmaze_detectors.steps import Steps
 from switchmaze_detectors.surprise import Surprise, SurpriseState
 
 #: The share of the false-alarm budget that goes to `overdue`. `surprise` leaves that much unused.

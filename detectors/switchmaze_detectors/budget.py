@@ -5,16 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gym_switchmaze import checks
 from gym_switchmaze.rules import PerLane, rule
+from gym_switchmaze.runtime import checks
+from gym_switchmaze.runtime.steps import Steps
 from switchmaze_detectors.detector import Detector
-from switchmaze_detectors.steps import Steps
 
 #: Evidence that comes less than this many steps after the last belongs to the same alarm.
 ECHO_STEPS = 300
-#: A detector forgets what it has learned only on evidence that chance gives at most once in this
-#: many steps. Otherwise a generous budget would keep it forever relearning, and so slow.
-SURE_STEPS = 20_000.0
 
 
 @rule

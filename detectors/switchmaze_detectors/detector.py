@@ -8,9 +8,9 @@ import numpy as np
 
 from gym_switchmaze import Transition
 from gym_switchmaze.rules import Array, rule
-from switchmaze_detectors.part import Part
-from switchmaze_detectors.steps import Steps
-from switchmaze_detectors.symbols import symbol_of
+from gym_switchmaze.runtime.part import Part
+from gym_switchmaze.runtime.steps import Steps
+from gym_switchmaze.runtime.symbols import symbol_of
 
 
 class AnyDetector(Protocol):

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gym_switchmaze.rules import PerLane, rule
+from gym_switchmaze.runtime.steps import Steps
 from switchmaze_detectors.detector import Detector
-from switchmaze_detectors.steps import Steps
 
 
 @rule

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gym_switchmaze.rules import PerLane, rule
+from gym_switchmaze.runtime.steps import Steps
 from switchmaze_detectors.budget import BudgetDetector, Siren
-from switchmaze_detectors.peaks import Peaks
-from switchmaze_detectors.steps import Steps
+from switchmaze_detectors.stats.peaks import Peaks
 
 NEVER = 2**60
 BLOCK_STEPS = 250

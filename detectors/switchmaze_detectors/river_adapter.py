@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gym_switchmaze import Transition, checks
+from gym_switchmaze import Transition
 from gym_switchmaze.rules import Array
+from gym_switchmaze.runtime import checks
 
 #: Each signal's default interval: in episodes for "episode-length", else in steps.
 INTERVALS = {"reward": 1, "episode-length": 1, "weight-movement": 20}

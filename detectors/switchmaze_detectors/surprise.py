@@ -20,18 +20,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gym_switchmaze import checks
-from gym_switchmaze.rng import INCREMENT, scramble
 from gym_switchmaze.rules import Array, PerLane, rule
-from switchmaze_detectors.budget import SURE_STEPS, BudgetDetector, Siren
-from switchmaze_detectors.cusum import Cusum
-from switchmaze_detectors.flukes import Flukes
-from switchmaze_detectors.lookalikes import RUNS, Lookalikes
-from switchmaze_detectors.novelty import Novelty, starts_tier
-from switchmaze_detectors.peaks import Peaks
-from switchmaze_detectors.steps import Steps
-from switchmaze_detectors.takeovers import Takeovers
-from switchmaze_detectors.tally import FULL, Tally, tag_of
+from gym_switchmaze.runtime import checks
+from gym_switchmaze.runtime.rng import INCREMENT, scramble
+from gym_switchmaze.runtime.steps import Steps
+from switchmaze_detectors.budget import BudgetDetector, Siren
+from switchmaze_detectors.stats.cusum import Cusum
+from switchmaze_detectors.stats.flukes import Flukes
+from switchmaze_detectors.stats.lookalikes import RUNS, Lookalikes
+from switchmaze_detectors.stats.novelty import Novelty, starts_tier
+from switchmaze_detectors.stats.peaks import SURE_STEPS, Peaks
+from switchmaze_detectors.stats.takeovers import Takeovers
+from switchmaze_detectors.stats.tally import FULL, Tally, tag_of
 
 MAX_CAPACITY = 2**24
 START = INCREMENT  # the context of an episode's first observation

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gym_switchmaze.rules import Array, PerLane, rule
-from switchmaze_detectors.band import ROUNDING
+from gym_switchmaze.runtime.steps import Steps
 from switchmaze_detectors.budget import BudgetDetector, Siren
-from switchmaze_detectors.cusum import Cusum
-from switchmaze_detectors.peaks import Peaks
-from switchmaze_detectors.steps import Steps
+from switchmaze_detectors.paper.band import ROUNDING
+from switchmaze_detectors.stats.cusum import Cusum
+from switchmaze_detectors.stats.peaks import Peaks
 
 INTERVAL = 10  # steps between samples of the weights
 BLOCK_STEPS = 250

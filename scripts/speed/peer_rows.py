@@ -12,7 +12,7 @@ import gymnasium as gym
 import numpy as np
 
 from gym_switchmaze import Settings, Transition
-from gym_switchmaze.geometry import BLOCKING_BIT, VIEWS
+from gym_switchmaze.maze.geometry import BLOCKING_BIT, VIEWS
 from switchmaze_agents import SGA, QLearning, Sarsa, train_many
 from switchmaze_detectors import Auto, EpisodeAngle, EpisodeLength, StepAngle, WeightVariance
 from timing import Comparison, best_seconds, stepping, stepping_many

@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from switchmaze_bench.reporting import report
-    from switchmaze_bench.results import Results
-    from switchmaze_bench.runner import run
+    from switchmaze_bench.reporting.page import report
+    from switchmaze_bench.results.tables import Results
+    from switchmaze_bench.running.runner import run
 
 __all__ = ["Results", "report", "run"]
 
-_MODULES = {"Results": "results", "report": "reporting", "run": "runner"}
+_MODULES = {"Results": "results.tables", "report": "reporting.page", "run": "running.runner"}
 
 
 def __getattr__(name: str) -> Any:

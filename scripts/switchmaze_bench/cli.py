@@ -36,7 +36,7 @@ def reproduce(
     dyna: Annotated[bool, Option("--dyna", help="Also draw Sutton and Barto's curves.")] = False,
 ) -> None:
     """Rerun the experiment of Yamamoto et al.: both tables, and figures 3-7."""
-    from switchmaze_bench.reproduction import reproduce
+    from switchmaze_bench.commands.reproduction import reproduce
 
     reproduce(runs, seed, out, jobs, dyna)
 
@@ -49,8 +49,8 @@ def run(
     scheduler: Annotated[str | None, Option(help="A Dask scheduler's address.")] = None,
 ) -> None:
     """Run an experiment file. Running it again resumes."""
-    from switchmaze_bench.runner import run
-    from switchmaze_bench.terminal import print_results
+    from switchmaze_bench.reporting.terminal import print_results
+    from switchmaze_bench.running.runner import run
 
     results = run(file, out, jobs=jobs, scheduler=scheduler, show_progress=True)
     print_results(results, out)
@@ -61,7 +61,7 @@ def run(
 @app.command()
 def report(folder: Annotated[Path, Argument(help="A results folder.")]) -> None:
     """Write one HTML page, with figures and tables for a paper."""
-    from switchmaze_bench.reporting import report
+    from switchmaze_bench.reporting.page import report
 
     typer.echo(f"Wrote {report(folder)}")
 
@@ -126,7 +126,7 @@ def show(
     goal: Start = None,
 ) -> None:
     """Draw a scenario or layout files."""
-    from switchmaze_bench.viewing import maze_keywords, show
+    from switchmaze_bench.commands.viewing import maze_keywords, show
 
     show(maze_keywords(mazes, start, goal), out)
 
@@ -147,8 +147,8 @@ def watch(
     goal: Start = None,
 ) -> None:
     """Make a GIF of an agent meeting a switch, with its alarms."""
-    from switchmaze_bench.animation import watch
-    from switchmaze_bench.viewing import maze_keywords
+    from switchmaze_bench.commands.animation import watch
+    from switchmaze_bench.commands.viewing import maze_keywords
 
     keywords = maze_keywords(mazes, start, goal) | {"observation": observation}
     watch(keywords, agent, detector or ["auto", "step-angle"], seed, before, after, out)
@@ -158,7 +158,7 @@ def watch(
 @app.command("list")
 def list_parts() -> None:
     """Name the scenarios, suites, agents, detectors and reactions."""
-    from switchmaze_bench.viewing import list_parts
+    from switchmaze_bench.commands.viewing import list_parts
 
     list_parts()
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from gym_switchmaze import Transition
+from gym_switchmaze.engine.observations import AGENT_PLANE, GOAL_PLANE, WALL_PLANE
 from gym_switchmaze.generate import Seed, generator, if_solvable
-from gym_switchmaze.layout import Cell
-from gym_switchmaze.observations import AGENT_PLANE, GOAL_PLANE, WALL_PLANE
+from gym_switchmaze.maze.layout import Cell
 from gym_switchmaze.rules import Array
 from switchmaze_agents.generalize.planner import Planner
 

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gym_switchmaze import Layout, checks
+from gym_switchmaze import Layout
 from gym_switchmaze.generate import random_layout
+from gym_switchmaze.runtime import checks
 
 OBSTACLES = (0.2, 0.3)
 A_MAPS, B_MAPS = 900, 100

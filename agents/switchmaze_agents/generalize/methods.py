@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Discrete
 
-from gym_switchmaze import Layout, checks
+from gym_switchmaze import Layout
 from gym_switchmaze.rules import Array
-from switchmaze_agents.compiled_loop import train_many
+from gym_switchmaze.runtime import checks
 from switchmaze_agents.generalize.planner import Planner
 from switchmaze_agents.generalize.task import discount, maze_of
 from switchmaze_agents.generalize.value_iteration import value_iteration
 from switchmaze_agents.tabular import QLearning, Sarsa, TabularAgent
+from switchmaze_agents.training.compiled_loop import train_many
 
 REWARD_HEADS = ("classes", "regression")
 #: SARSA's step size falls from the first to the second over a map's episodes.

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from gym_switchmaze import Layout, checks
-from gym_switchmaze.geometry import MOVES
+from gym_switchmaze import Layout
+from gym_switchmaze.maze.geometry import MOVES
 from gym_switchmaze.rules import Array
+from gym_switchmaze.runtime import checks
 from switchmaze_agents.generalize.ranks import RANKS
 from switchmaze_agents.generalize.task import GOAL_REWARD, STEP_REWARD, outcomes
 

@@ -6,13 +6,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from gym_switchmaze import Layout, checks, read_layout
-from gym_switchmaze.readers import read_layouts
+from gym_switchmaze import Layout, read_layout
+from gym_switchmaze.formats.readers import read_layouts
 from gym_switchmaze.rules import Array
+from gym_switchmaze.runtime import checks
+from gym_switchmaze.runtime.part import Part
 from switchmaze_agents.generalize.maps import TrainingSets, training_sets
 from switchmaze_agents.generalize.ranks import RANKS, rank_codes
 from switchmaze_agents.generalize.task import MAX_STEPS, Route, batches, check_size, outcomes, walk
-from switchmaze_detectors.part import Part
 
 UPDATES = 600
 

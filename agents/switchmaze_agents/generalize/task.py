@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gym_switchmaze import Layout, Settings
-from gym_switchmaze.building import build_world
-from gym_switchmaze.compiler import jit
-from gym_switchmaze.layout import Cell
+from gym_switchmaze.engine.building import build_world
+from gym_switchmaze.engine.world import World
+from gym_switchmaze.maze.layout import Cell
 from gym_switchmaze.rules import Array, rule
-from gym_switchmaze.world import World
+from gym_switchmaze.runtime.compiler import jit
 
 GOAL_REWARD, STEP_REWARD = 1.0, -0.04
 MAX_STEPS = 500

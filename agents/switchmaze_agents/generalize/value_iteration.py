@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gym_switchmaze.compiler import jit
 from gym_switchmaze.rules import Array, rule
+from gym_switchmaze.runtime.compiler import jit
 
 TOLERANCE = 1e-9
 #: A model in which some loop pays better than the goal converges slowly on a large map.

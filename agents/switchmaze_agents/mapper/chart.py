@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gym_switchmaze.geometry import MOVES, NEIGHBOURS
+from gym_switchmaze.maze.geometry import MOVES, NEIGHBOURS
 from gym_switchmaze.rules import Array, PerLane, rule
 
 #: Units of evidence in one natural log-odds.

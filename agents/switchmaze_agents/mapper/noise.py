@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gym_switchmaze.geometry import BLOCKING_BIT, MOVES, NEIGHBOURS
+from gym_switchmaze.maze.geometry import BLOCKING_BIT, MOVES, NEIGHBOURS
 from gym_switchmaze.rules import Array, PerLane, rule
 from switchmaze_agents.mapper.chart import MOST, NAT
 

@@ -1,6 +1,6 @@
 """Stable-Baselines3 on the maze, and our detectors on any Stable-Baselines3 run."""
 
-from gym_switchmaze import checks
+from gym_switchmaze.runtime import checks
 
 checks.import_extra("stable_baselines3", "sb3")
 

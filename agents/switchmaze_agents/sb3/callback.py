@@ -8,17 +8,17 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
 from gym_switchmaze.rules import Array
-from switchmaze_agents.plain_loop import run_labels
-from switchmaze_agents.reactions import Reaction
+from switchmaze_agents.reactions.reaction import Reaction
 from switchmaze_agents.sb3.feeds import BlockFeed, Lanes, ObjectFeed, UpdateFeed
 from switchmaze_agents.sb3.policy import PolicyAgent
 from switchmaze_agents.sb3.pooling import AlarmPool, SwitchPool, pooled
 from switchmaze_agents.sb3.record import Record
 from switchmaze_agents.sb3.tap import Tap, VectorStep
 from switchmaze_agents.sb3.vec_env import SwitchMazeVecEnv
+from switchmaze_agents.training.plain_loop import run_labels
 from switchmaze_detectors import Alarms, AnyDetector, History
-from switchmaze_detectors.history import alarms_of, distinct_labels
-from switchmaze_detectors.monitor import checked_detectors
+from switchmaze_detectors.watching.history import alarms_of, distinct_labels
+from switchmaze_detectors.watching.monitor import checked_detectors
 
 
 class DetectorCallback(BaseCallback):

@@ -8,7 +8,8 @@ import gymnasium as gym
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
-from gym_switchmaze import MAX_EPISODE_STEPS, Layout, checks
+from gym_switchmaze import MAX_EPISODE_STEPS, Layout
+from gym_switchmaze.runtime import checks
 from switchmaze_agents.sb3.vec_env import ENV_IDS, SwitchMazeVecEnv
 
 

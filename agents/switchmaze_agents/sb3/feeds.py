@@ -8,17 +8,17 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
 from gym_switchmaze import Transition
-from gym_switchmaze.compiler import Pinned, bind
-from gym_switchmaze.copies import Batch
+from gym_switchmaze.engine.copies import Batch
 from gym_switchmaze.rules import Array, rule
+from gym_switchmaze.runtime.compiler import Pinned, bind
+from gym_switchmaze.runtime.part import label_of
+from gym_switchmaze.runtime.steps import Steps
+from gym_switchmaze.runtime.symbols import symbol_of
 from switchmaze_agents.sb3.tap import VectorStep, row
 from switchmaze_agents.sb3.vec_env import SwitchMazeVecEnv
 from switchmaze_detectors import Alarms, Detector, Oracle, River
-from switchmaze_detectors.history import alarms_of
-from switchmaze_detectors.monitor import abandon_episode
-from switchmaze_detectors.part import label_of
-from switchmaze_detectors.steps import Steps
-from switchmaze_detectors.symbols import symbol_of
+from switchmaze_detectors.watching.history import alarms_of
+from switchmaze_detectors.watching.monitor import abandon_episode
 
 #: The copy and the change's age, in that copy's steps, for each alarm just raised.
 Raised = list[tuple[int, int]]

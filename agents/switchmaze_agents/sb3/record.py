@@ -7,7 +7,7 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
 from gym_switchmaze import Layout, Settings, Switch
-from gym_switchmaze.copies import QUIET
+from gym_switchmaze.engine.copies import QUIET
 from switchmaze_agents.sb3.tap import VectorStep
 from switchmaze_agents.sb3.vec_env import SwitchMazeVecEnv
 from switchmaze_detectors import History

@@ -10,11 +10,12 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 
-from gym_switchmaze import MAX_EPISODE_STEPS, Settings, checks
-from switchmaze_agents.plain_loop import run_limits
-from switchmaze_agents.reactions import Reaction
+from gym_switchmaze import MAX_EPISODE_STEPS, Settings
+from gym_switchmaze.runtime import checks
+from switchmaze_agents.reactions.reaction import Reaction
 from switchmaze_agents.sb3.callback import DetectorCallback
 from switchmaze_agents.sb3.vec_env import SwitchMazeVecEnv
+from switchmaze_agents.training.plain_loop import run_limits
 from switchmaze_detectors import AnyDetector, History
 
 ALGORITHMS: dict[str, Any] = {"ppo": PPO, "a2c": A2C, "dqn": DQN}

@@ -10,12 +10,13 @@ from gymnasium.vector import AutoresetMode
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices
 
-from gym_switchmaze import MAX_EPISODE_STEPS, Layout, Settings, checks
-from gym_switchmaze.copies import Copies
+from gym_switchmaze import MAX_EPISODE_STEPS, Layout, Settings
+from gym_switchmaze.engine.copies import Copies
+from gym_switchmaze.engine.observations import observation_space
 from gym_switchmaze.env import draw_lane, position_of, read_reset_options
-from gym_switchmaze.observations import observation_space
 from gym_switchmaze.rules import Array
-from gym_switchmaze.settings import DEFAULTS
+from gym_switchmaze.runtime import checks
+from gym_switchmaze.scenario.settings import DEFAULTS
 
 ENV_IDS = ("SwitchMaze-v0", "gym_switchmaze:SwitchMaze-v0")
 

@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gym_switchmaze import Layout, checks
-from gym_switchmaze.geometry import MOVES
-from gym_switchmaze.layout import Cell
-from gym_switchmaze.routes import shortest_route
+from gym_switchmaze import Layout
+from gym_switchmaze.maze.geometry import MOVES
+from gym_switchmaze.maze.layout import Cell
+from gym_switchmaze.maze.routes import shortest_route
+from gym_switchmaze.runtime import checks
 from switchmaze_agents.generalize import (
     PLANNERS,
     Route,
@@ -22,12 +23,12 @@ from switchmaze_agents.generalize.maps import TRAIN_SIZES
 from switchmaze_agents.generalize.methods import REWARD_HEADS
 from switchmaze_agents.generalize.task import MAX_SIDE, MAX_STEPS
 from switchmaze_bench.console import console, progress
-from switchmaze_bench.folder import claim, write_table
 from switchmaze_bench.generalize.display import draw_example, draw_sweep, print_scores
 from switchmaze_bench.generalize.entries import SWEEPS, Entry, entry_for, variants
 from switchmaze_bench.generalize.problems import digest, most_problems, read_files
 from switchmaze_bench.generalize.scores import SUMMARY_COLUMNS, Scores
 from switchmaze_bench.generalize.trial import REFERENCE, Trial, search_seconds, warm_up
+from switchmaze_bench.results.folder import claim, write_table
 
 MAPS = 1000
 MAX_SEEDS = 100

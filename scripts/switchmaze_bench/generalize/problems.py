@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gym_switchmaze import Layout, read_layout
-from gym_switchmaze.files import blaming
-from gym_switchmaze.layout import Cell
+from gym_switchmaze.formats.files import blaming
+from gym_switchmaze.maze.layout import Cell
 from gym_switchmaze.movingai import read_problems
 from switchmaze_agents.generalize.task import check_size
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from gym_switchmaze import Layout
-from gym_switchmaze.compiler import jit
-from gym_switchmaze.geometry import flood
+from gym_switchmaze.maze.geometry import flood
+from gym_switchmaze.runtime.compiler import jit
 from switchmaze_agents.generalize import Planner, Route, TrainingSets
 from switchmaze_agents.generalize.task import batches, walk
 from switchmaze_bench.generalize.entries import Entry

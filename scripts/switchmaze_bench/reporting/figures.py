@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
 from gym_switchmaze import read_layout
-from switchmaze_bench.plotting import COLOURS, mark_switch, maze_figure, panels
-from switchmaze_bench.results import Results
-from switchmaze_bench.rows import TIMELINE_RUNS
+from switchmaze_bench.reporting.plotting import COLOURS, mark_switch, maze_figure, panels
+from switchmaze_bench.results.rows import TIMELINE_RUNS
+from switchmaze_bench.results.tables import Results
 
 MOST_PANELS, MOST_LINES, MOST_MAZES, MOST_LAYOUTS = 8, 12, 3, 12
 #: Episodes shown before and after the switch.

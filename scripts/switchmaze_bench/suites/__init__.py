@@ -10,8 +10,9 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from gym_switchmaze import Settings, checks
-from gym_switchmaze.settings import TIMING
+from gym_switchmaze import Settings
+from gym_switchmaze.runtime import checks
+from gym_switchmaze.scenario.settings import TIMING
 
 HORIZON = 5000
 SPLITS = ("dev", "test")

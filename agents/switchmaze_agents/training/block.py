@@ -1,0 +1,197 @@
+"""A block of lanes for the compiled loop: fills them with runs, and reads histories back out."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from threading import Event
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gym_switchmaze import Layout, Settings
+from gym_switchmaze.engine.building import EVENTS_PER_STEP, build_world, seed_noise, seed_schedule
+from gym_switchmaze.engine.events import ALARM, EPISODE, SWITCH, drain, switches_in
+from gym_switchmaze.rules import Array, lane_arrays
+from gym_switchmaze.runtime.compiler import Pinned, address_of, bind
+from gym_switchmaze.runtime.steps import Steps
+from switchmaze_agents.agent import Agent, seed_agent
+from switchmaze_agents.reactions.reaction import Reaction
+from switchmaze_agents.training.loop_rule import Loop
+from switchmaze_agents.training.plain_loop import run_labels
+from switchmaze_detectors import Detector, History, Oracle
+from switchmaze_detectors.watching.history import alarms_of, distinct_labels
+
+#: Five vectors of 8. SGA's state for this many runs fits a core's first-level cache.
+LANES = 40
+#: Large states get fewer lanes, to keep a block's memory near this.
+BLOCK_BYTES = 2**26
+_LOG_EVENTS = 2048
+# Returning to Python this often keeps Ctrl-C responsive.
+_MOST_ROUNDS = 20_000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What the runs of a block have in common. The parts serve only as settings."""
+
+    agent: Agent
+    detectors: Sequence[Detector]
+    reaction: Reaction | None
+    episodes: int
+    step_limit: int
+    keep_weights: bool
+
+    def allocate(self, lanes: int) -> tuple[list[Any], Array]:
+        """The states of the agent, the detectors and any reaction, and the agent's weights."""
+        state, weights = self.agent.allocate(lanes)
+        states = [state, *(each.allocate(lanes, len(weights)) for each in self.detectors)]
+        if self.reaction is not None:
+            states.append(self.reaction.allocate(lanes, len(weights)))
+            self.reaction.fit(states[-1], self.agent)
+        return states, weights
+
+
+class Run(NamedTuple):
+    maze: Settings
+    seed: int
+    steps: int  # at most
+
+
+class Block:
+    """Trains runs whose mazes differ at most in their layouts."""
+
+    def __init__(self, recipe: Recipe, runs: Sequence[Run]) -> None:
+        self.recipe, self.runs = recipe, runs
+        self.labels = distinct_labels(recipe.detectors)
+        fresh = [array for state in recipe.allocate(1)[0] for _, array in lane_arrays(state)]
+        lanes = LANES
+        while lanes > 1 and lanes * sum(array.nbytes for array in fresh) > BLOCK_BYTES:
+            lanes = max(lanes // 5, 1)
+        self.first_slots: dict[int, int] = {}
+        layouts: list[Layout] = []
+        for maze, _, _ in runs:
+            if self.first_slots.setdefault(id(maze), len(layouts)) == len(layouts):
+                layouts += maze.layouts
+        capacity = _LOG_EVENTS + 2 * (EVENTS_PER_STEP + 1 + len(recipe.detectors))
+        self.world = build_world(runs[0].maze, lanes, layouts=layouts, log_capacity=capacity)
+        states, weights = recipe.allocate(lanes)
+        self.agent_state = states[0]
+        self.steps = Steps.allocate(weights)._replace(
+            time=self.world.steps, episode_start=self.world.episode_start
+        )
+        self._link(states, lanes)
+        part_arrays = [array for state in states for _, array in lane_arrays(state)]
+        self.refills = list(zip(part_arrays, (array[0] for array in fresh), strict=True))
+        own = (self.world, self.steps, self.loop)
+        self.last_step = np.zeros(lanes, np.int64)
+        self.arrays = [self.last_step, *part_arrays]
+        self.arrays += [array for state in own for _, array in lane_arrays(state)]
+
+    def histories(self, stop: Event) -> Iterator[tuple[int, History]]:
+        """Yield each run's index and history as it finishes, until done or told to `stop`."""
+        world, loop = self.world, self.loop
+        waiting = iter(range(len(self.runs)))
+        # For each active lane: its run, and the events drained so far.
+        running: list[tuple[int, list[Array]]] = []
+        for lane, index in zip(range(len(loop.finished)), waiting, strict=False):
+            running.append((index, []))
+            self._fill(lane, index)
+        while running and not stop.is_set():
+            active = self.steps.active[0] = len(running)
+            self._begin()
+            loop.rounds[0] = min(_MOST_ROUNDS, (self.last_step - world.steps)[:active].min())
+            self._run()
+            done = loop.finished[:active] | (world.steps == self.last_step)[:active]
+            # Last lane first, so that closing a gap never moves a lane still to be looked at.
+            for lane in np.flatnonzero(done | (world.log.used[:active] > loop.log_limit))[::-1]:
+                index, events = running[lane]
+                events.append(drain(world.log, lane))
+                if not done[lane]:
+                    continue
+                yield index, self._history(lane, index, np.concatenate(events))
+                if (index := next(waiting, -1)) >= 0:
+                    running[lane] = index, []
+                    self._fill(lane, index)
+                else:
+                    running[lane] = running[-1]
+                    running.pop()
+                    for array in self.arrays if lane < len(running) else ():
+                        array[lane] = array[len(running)]
+
+    def _link(self, states: list[Any], lanes: int) -> None:
+        """Compile each part's rules, and list their addresses for the loop."""
+        recipe, steps = self.recipe, Pinned(self.steps)
+        switched = np.zeros(lanes, bool)
+        for index, detector in enumerate(recipe.detectors, 1):
+            if isinstance(detector, Oracle):
+                states[index] = states[index]._replace(switched=switched)
+        self._pinned = pinned = [Pinned(state) for state in states]
+
+        def calls(part: Pinned, *names: str) -> list[tuple[int, int]]:
+            rules = (getattr(type(part.state), name) for name in names)
+            return [(address_of(each, part, steps), part.address) for each in rules]
+
+        table = calls(pinned[0], "act", "learn", "forget")
+        table += calls(pinned[-1], "watch", "replace") if recipe.reaction else [(0, 0)] * 2
+        for detector_state in pinned[1 : 1 + len(recipe.detectors)]:
+            table += calls(detector_state, "update")
+        self.loop = Loop(
+            calls=np.array(table),
+            steps_address=steps.address,
+            episode_limit=recipe.episodes,
+            step_limit=recipe.step_limit,
+            log_limit=_LOG_EVENTS,
+            rounds=np.zeros(1, np.int64),
+            episode_return=np.zeros(lanes),
+            switched=switched,
+            change_age=np.zeros(lanes, np.int64),
+            finished=np.zeros(lanes, bool),
+        )
+        arguments = Pinned(self.loop), Pinned(self.world), steps
+        self._begin = bind(Loop.begin, *arguments)
+        self._run = bind(Loop.run, *arguments, nogil=True)
+
+    def _fill(self, lane: int, index: int) -> None:
+        maze, seed, self.last_step[lane] = self.runs[index]
+        for array, fresh in self.refills:
+            array[lane] = fresh
+        seed_agent(self.agent_state, lane, seed)
+        seed_noise(self.world, lane, seed)
+        seed_schedule(self.world, lane, seed)
+        self.world.first_slot[lane] = self.first_slots[id(maze)]
+        self.world.layout_count[lane] = len(maze.layouts)
+        self.loop.finished[lane] = True
+
+    def _history(self, lane: int, index: int, events: Array) -> History:
+        recipe, (maze, seed, _) = self.recipe, self.runs[index]
+        weights = self.steps.weights[:, lane]
+        if not np.isfinite(weights).all():
+            raise FloatingPointError(
+                f"the weights of {recipe.agent.label} overflowed (seed {seed})"
+            )
+        total = int(self.world.steps[lane])
+        kind, step, detector_index, value = events.T
+        is_episode, is_alarm = kind == EPISODE, kind == ALARM
+        ends = step[is_episode].astype(np.int64)
+        step, detector_index, age = step[is_alarm], detector_index[is_alarm], value[is_alarm]
+        alarms = {}
+        for number, detector in enumerate(recipe.detectors):
+            own = detector_index == number
+            alarms[self.labels[number]] = alarms_of(detector, step[own], age[own], ends, total)
+        # A run that ends with an episode has been reset once more than `train` would reset it.
+        switches = tuple(each for each in switches_in([events], maze.layouts) if each.step < total)
+        timetable = self.world.timetable
+        made = int((kind == SWITCH).sum())
+        return History(
+            steps=total,
+            alarms=alarms,
+            switches=switches,
+            episode_ends=ends,
+            episode_returns=value[is_episode],
+            maze=maze,
+            first_layout=int(timetable.passed[lane] - made) % len(maze.layouts),
+            seed=seed,
+            weights=weights.reshape(recipe.agent.weight_shape).copy()
+            if recipe.keep_weights
+            else None,
+            **run_labels(recipe.agent, recipe.reaction),
+        )

@@ -1,0 +1,119 @@
+"""The compiled training loop: `train`'s loop, over a block of lanes."""
+
+from typing import NamedTuple
+
+from gym_switchmaze.engine.events import ALARM, EPISODE
+from gym_switchmaze.engine.world import World
+from gym_switchmaze.rules import Array, PerLane, rule
+from gym_switchmaze.runtime.compiler import call_address
+from gym_switchmaze.runtime.steps import Steps
+
+# The rows of `Loop.calls`. Detectors follow.
+ACT, LEARN, FORGET, WATCH, REPLACE, FIRST_DETECTOR = range(6)
+
+
+@rule
+class Loop(NamedTuple):
+    calls: Array  # [call] = the addresses of a part's rule and of its state; 0 for no reaction
+    steps_address: int
+    episode_limit: int
+    step_limit: int  # of an episode
+    log_limit: int  # a lane with more events might overflow its log in the next round
+    rounds: Array  # [0]: the most steps that `run` may take
+    episode_return: PerLane
+    switched: PerLane  # for the oracle, which clears it
+    change_age: Array  # by lane: the oldest change that any detector has just reported
+    finished: PerLane
+
+    def begin(self, world: World, steps: Steps) -> None:
+        """Start a run in each active lane that is marked as finished."""
+        for lane in range(steps.active[0]):
+            if self.finished[lane]:
+                self.finished[lane] = False
+                world.rewind(lane)
+                self.start_episode(world, steps, lane)
+
+    def run(self, world: World, steps: Steps) -> None:
+        """Step every lane until one finishes or needs its log emptied, or `rounds` run out."""
+        for _ in range(self.rounds[0]):
+            self.call(ACT)
+            if world.is_calm(steps.active[0]):
+                pause = self.step_world(world, steps, True)
+            else:
+                pause = self.step_world(world, steps, False)
+            self.call(LEARN)
+            pause |= self.detect(world, steps)
+            if self.calls[WATCH, 0]:
+                self.react(steps)
+            for lane in range(steps.active[0]):
+                steps.obs[lane] = steps.next_obs[lane]
+                self.episode_return[lane] += steps.reward[lane]
+            for index in range(steps.ended_count[0]):
+                pause |= self.end_episode(world, steps, steps.ended[index])
+            if pause:
+                return
+
+    def call(self, row: int) -> None:
+        call_address(self.calls[row, 0], self.calls[row, 1], self.steps_address)
+
+    def step_world(self, world: World, steps: Steps, calm: bool) -> bool:
+        ended = 0
+        pause = False
+        for lane in range(steps.active[0]):
+            symbol, reward, at_goal, switched = world.step(lane, steps.action[lane], calm)
+            truncated = world.steps[lane] - world.episode_start[lane] >= self.step_limit
+            steps.next_obs[lane] = symbol
+            steps.reward[lane] = reward
+            steps.terminated[lane] = at_goal
+            steps.truncated[lane] = truncated
+            steps.ended[ended] = lane  # without a branch, which would often be mispredicted
+            ended += at_goal | truncated
+            if switched:
+                self.switched[lane] = True
+                pause |= world.log.used[lane] > self.log_limit
+        steps.ended_count[0] = ended
+        return pause
+
+    def detect(self, world: World, steps: Steps) -> bool:
+        pause = False
+        for row in range(FIRST_DETECTOR, len(self.calls)):
+            self.call(row)
+            if steps.alarm_count[0]:
+                steps.alarm_count[0] = 0
+                for lane in range(steps.active[0]):
+                    age = steps.alarm[lane]
+                    if age:
+                        steps.alarm[lane] = 0
+                        self.change_age[lane] = max(self.change_age[lane], age)
+                        world.log.add(lane, ALARM, world.steps[lane], row - FIRST_DETECTOR, age)
+                        pause |= world.log.used[lane] > self.log_limit
+        return pause
+
+    def react(self, steps: Steps) -> None:
+        alarms = 0
+        for lane in range(steps.active[0]):
+            steps.alarm[lane] = self.change_age[lane]
+            alarms += self.change_age[lane] > 0
+        steps.alarm_count[0] = alarms
+        self.call(WATCH)
+        if steps.rewrite_count[0]:
+            self.call(REPLACE)
+            self.call(FORGET)
+        if alarms or steps.rewrite_count[0]:
+            steps.alarm_count[0] = steps.rewrite_count[0] = 0
+            for lane in range(steps.active[0]):
+                steps.alarm[lane] = self.change_age[lane] = 0
+                steps.rewrite[lane] = False
+
+    def end_episode(self, world: World, steps: Steps, lane: int) -> bool:
+        world.log.add(lane, EPISODE, world.steps[lane], 0, self.episode_return[lane])
+        if world.episodes[lane] + 1 == self.episode_limit:
+            self.finished[lane] = True
+            return True
+        self.start_episode(world, steps, lane)
+        return world.log.used[lane] > self.log_limit
+
+    def start_episode(self, world: World, steps: Steps, lane: int) -> None:
+        steps.obs[lane], switched = world.reset(lane)
+        self.switched[lane] |= switched
+        self.episode_return[lane] = 0.0

@@ -1,0 +1,43 @@
+"""Method 2 of Yamamoto et al. (section 3.1.2): how the weights turn, measured in episodes."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gym_switchmaze.rules import Array, rule
+from gym_switchmaze.runtime import checks
+from gym_switchmaze.runtime.steps import Steps
+from switchmaze_detectors.paper.band import MAX_WINDOW, Band, BandDetector
+from switchmaze_detectors.paper.turning import Turning
+
+
+@rule
+class EpisodeAngleState(NamedTuple):
+    turning: Turning
+    band: Band
+
+    def update(self, steps: Steps) -> None:
+        for index in range(steps.ended_count[0]):
+            lane = steps.ended[index]
+            ready, angle = self.turning.sample(steps, lane)
+            if ready and self.band.test(lane, angle, 0.0):
+                steps.raise_alarm(lane, steps.episode_length(lane))
+
+
+@dataclass(eq=False, kw_only=True)
+class EpisodeAngle(BandDetector):
+    """After each episode, tests the angle between the last `window` episodes and those before."""
+
+    name = "episode-angle"
+
+    window: int = 10
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.window = checks.whole("window", self.window, 1, MAX_WINDOW)
+
+    def allocate(self, lanes: int, weight_count: int) -> EpisodeAngleState:
+        turning = Turning.allocate(lanes, self.window, weight_count)
+        return EpisodeAngleState(turning, self._allocate_band(lanes))
+
+    def test_steps(self, episode_ends: Array, steps: int) -> Array:
+        return episode_ends[2 * self.window + self.band :]

@@ -1,0 +1,1 @@
+"""Small statistics from which our detectors are built."""

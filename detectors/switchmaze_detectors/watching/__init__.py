@@ -1,0 +1,1 @@
+"""Runs detectors beside an env, and records what happened."""

@@ -1,0 +1,1 @@
+"""The step rule, and its lanes."""

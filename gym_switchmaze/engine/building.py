@@ -1,0 +1,126 @@
+"""Turns settings into the tables and lanes of a `World`."""
+
+from array import array
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gym_switchmaze.engine.events import Log
+from gym_switchmaze.engine.world import NEVER, SAFE_BIT, Timetable, World
+from gym_switchmaze.maze.geometry import BLOCKING_BIT, VIEWS
+from gym_switchmaze.maze.layout import Layout
+from gym_switchmaze.rules import Array, PerLane
+from gym_switchmaze.runtime import checks
+from gym_switchmaze.runtime.rng import Purpose, stream
+from gym_switchmaze.scenario.settings import Settings
+
+#: One step and the reset after it log at most a switch, its floor and another switch.
+EVENTS_PER_STEP = 3
+
+
+def build_world(
+    settings: Settings,
+    lanes: int,
+    *,
+    layouts: Sequence[Layout] | None = None,
+    shared_clock: bool = False,
+    log_capacity: int = EVENTS_PER_STEP,
+) -> World:
+    """A world whose lanes await `seed_noise`, `seed_schedule` and `rewind`.
+
+    `layouts` fills the slots in place of the settings' own, for lanes that run different mazes.
+    """
+    layouts = settings.layouts if layouts is None else layouts
+    schedule = settings.schedule
+    height, width = settings.shape
+    cells = height * width
+    world = World(
+        cells=cells,
+        strides=np.array([-width, width, -1, 1]),
+        exits=np.concatenate([_exits(layout) for layout in layouts]),
+        symbols=_symbols(layouts, settings.observation),
+        starts=_sites([layout.start for layout in layouts], cells, width),
+        goals=_sites([layout.goal for layout in layouts], cells, width),
+        slip=settings.slip,
+        sensor_noise=settings.sensor_noise,
+        flip_odds=_flip_odds(settings.sensor_noise if settings.observation == "local" else 0),
+        goal_reward=settings.goal_reward,
+        step_reward=settings.step_reward,
+        bump_reward=settings.bump_reward,
+        timetable=Timetable(
+            listed=np.array([*schedule.switch_at, NEVER]),
+            period=schedule.switch_every,
+            rate=schedule.switch_rate,
+            start_at=schedule.start_at,
+            on_steps=int(schedule.clock == "steps"),
+            shared=int(shared_clock),
+            step_tick=int(schedule.clock == "steps" and not shared_clock),
+            **_counters(Timetable, lanes),
+        ),
+        log=Log.allocate(lanes, log_capacity),
+        **_counters(World, lanes),
+    )
+    world.layout_count[:] = len(settings.layouts)
+    return world
+
+
+def seed_noise(world: World, lanes: Any, seeds: Any) -> None:
+    world.noise[lanes] = stream(seeds, Purpose.NOISE)
+
+
+def seed_schedule(world: World, lanes: Any, seeds: Any) -> None:
+    world.timetable.stream[lanes] = stream(seeds, Purpose.SCHEDULE)
+
+
+def request_switch(world: World, lane: int, layout: int | None) -> None:
+    """Ask for a lane's switch by hand, to a layout's index or else to the next."""
+    count = int(world.layout_count[lane])
+    if layout is None:
+        layout = (world.layout[lane] + 1) % count
+    world.request(lane, checks.whole("layout", layout, 0, count - 1))
+
+
+def for_interpreter(state: Any) -> Any:
+    """The same state in containers that Python indexes about twice as fast as NumPy arrays."""
+    if hasattr(state, "_fields"):
+        return type(state)(*map(for_interpreter, state))
+    if isinstance(state, np.ndarray) and state.ndim == 1:
+        return state.tolist() if state.size < 10_000 else array(state.dtype.char, state.tobytes())
+    return state
+
+
+def _counters(kind: Any, lanes: int) -> dict[str, Array]:
+    fields = kind.__annotations__.items()
+    return {name: np.zeros(lanes, np.int64) for name, hint in fields if hint == PerLane}
+
+
+def _sites(positions: list[tuple[int, int]], cells: int, width: int) -> Array:
+    return np.arange(len(positions)) * cells + np.array(positions) @ (width, 1)
+
+
+def _exits(layout: Layout) -> Array:
+    exits = (layout.distances > 0).astype(np.uint8) << SAFE_BIT
+    for action, bit in enumerate(BLOCKING_BIT):
+        exits |= (~layout.views >> bit & 1) << action
+    return exits.ravel()
+
+
+def _symbols(layouts: Sequence[Layout], observation: str) -> Array:
+    if observation == "local":
+        return np.concatenate([layout.views.ravel() for layout in layouts], dtype=np.int32)
+    cells = np.arange(layouts[0].walls.size, dtype=np.int32)
+    if observation == "position":
+        return np.tile(cells, len(layouts))
+    # Layouts that look the same as a grid share their symbols.
+    first_alike: dict[Any, int] = {}
+    slots = [
+        first_alike.setdefault((layout.walls.tobytes(), layout.goal), slot)
+        for slot, layout in enumerate(layouts)
+    ]
+    return np.concatenate([cells + slot * cells.size for slot in slots])
+
+
+def _flip_odds(chance: float) -> Array:
+    flipped = VIEWS.sum(axis=1, dtype=np.float64)
+    return np.cumsum(chance**flipped * (1 - chance) ** (8 - flipped))

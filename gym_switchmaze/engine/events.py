@@ -1,0 +1,64 @@
+"""The ground truth that rules write down as they run, and the record of switches read from it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gym_switchmaze.maze.layout import Layout
+from gym_switchmaze.rules import Array, PerLane, rule
+
+# The kinds of event, and what their two values hold.
+SWITCH = 0  # the new layout, episodes so far
+MET = 1  # nothing: the step is the first whose outcome the last switch changed
+EPISODE = 2  # nothing, its return
+ALARM = 3  # the detector, the estimated age of the change
+
+
+class Switch(NamedTuple):
+    """A switch that really happened."""
+
+    #: Steps and episodes completed before it; step `step + 1` is the first in the new layout.
+    step: int
+    episode: int
+    layout: int
+    shortest_path: int
+    #: Steps until the old layout would first have given another outcome; None if it has not yet.
+    floor: int | None
+
+
+@rule
+class Log(NamedTuple):
+    used: PerLane
+    rows: PerLane  # [lane, event] = kind, step, two values
+
+    @classmethod
+    def allocate(cls, lanes: int, capacity: int) -> "Log":
+        return cls(np.zeros(lanes, np.int64), np.zeros((lanes, capacity, 4)))
+
+    def add(self, lane: int, kind: int, step: int, first: float, second: float) -> None:
+        row = self.used[lane]
+        self.used[lane] = row + 1
+        self.rows[lane, row, 0] = kind
+        self.rows[lane, row, 1] = step
+        self.rows[lane, row, 2] = first
+        self.rows[lane, row, 3] = second
+
+
+def drain(log: Log, lane: int) -> Array:
+    """Remove and return a lane's events."""
+    rows = log.rows[lane, : log.used[lane]].copy()
+    log.used[lane] = 0
+    return rows
+
+
+def switches_in(events: Sequence[Array], layouts: Sequence[Layout]) -> tuple[Switch, ...]:
+    """Read the switches from one lane's drained events."""
+    switches: list[Switch] = []
+    for rows in events:
+        for kind, step, layout, episode in rows[rows[:, 0] <= MET].astype(np.int64).tolist():
+            if kind == SWITCH:
+                switches.append(Switch(step, episode, layout, layouts[layout].shortest_path, None))
+            else:
+                switches[-1] = switches[-1]._replace(floor=step - switches[-1].step)
+    return tuple(switches)

@@ -1,0 +1,1 @@
+"""From files, text and arrays to layouts."""

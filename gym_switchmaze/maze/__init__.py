@@ -1,0 +1,1 @@
+"""What one maze is: its walls, views and routes."""

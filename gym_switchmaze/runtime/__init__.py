@@ -1,0 +1,1 @@
+"""How any rule runs and is saved. Nothing here knows of mazes."""

@@ -1,0 +1,137 @@
+"""What built-in agents, detectors and reactions share: settings, a compiled state, checkpoints."""
+
+import json
+import os
+import zipfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from gym_switchmaze.rules import Array, lane_arrays
+from gym_switchmaze.runtime import checks
+from gym_switchmaze.runtime.compiler import Pinned, bind
+from gym_switchmaze.runtime.inbox import Inbox
+
+CHECKPOINT_FORMAT = 1
+
+
+@dataclass(eq=False)
+class Part:
+    """A dataclass of settings, which runs as a block of one lane when called from Python."""
+
+    name: ClassVar[str]
+    _state: ClassVar[Any] = None
+    _steps: ClassVar[Any] = None
+
+    def __post_init__(self) -> None:
+        """Check the settings. It runs again before first use, in case any were assigned."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Compiled code holds its own copy of the settings, and would ignore a plain assignment.
+        if self._state is not None and name in self.settings:
+            self._change_setting(name, value)
+        else:
+            super().__setattr__(name, value)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @property
+    def label(self) -> str:
+        """The name in tables, with any settings that are not the default."""
+        changed = [
+            f"{field.name}={getattr(self, field.name)}"
+            for field in fields(self)
+            if field.repr and getattr(self, field.name) != field.default
+        ]
+        name = vars(type(self)).get("name", type(self).__name__)
+        return f"{name}({', '.join(changed)})" if changed else name
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a checkpoint from which `load` continues exactly: a .npz file, without pickle."""
+        header = {"format": CHECKPOINT_FORMAT, "name": self.name, **self._description()}
+        arrays: dict[str, Any] = dict(self._arrays())
+        partial = Path(f"{os.fspath(path)}.{os.getpid()}.partial")
+        try:
+            with partial.open("wb") as file:
+                np.savez_compressed(file, header=json.dumps(header), **arrays)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        try:
+            with open(path, "rb") as file:
+                arrays = dict(np.lib.npyio.NpzFile(file))
+            header = json.loads(str(arrays.pop("header")))
+        except (zipfile.BadZipFile, KeyError, ValueError, EOFError) as error:
+            raise ValueError(f"{path} is not a SwitchMaze checkpoint, or is damaged") from error
+        if header["format"] > CHECKPOINT_FORMAT:
+            raise ValueError(f"{path} has format {header['format']}: upgrade SwitchMaze to open it")
+        kinds = {kind.name: kind for kind in reversed(_family(cls)) if hasattr(kind, "name")}
+        kind = kinds[checks.one_of(f"the part saved in {path}", header["name"], kinds)]
+        part = kind._from_description(header)
+        for name, target in part._arrays():
+            if name not in arrays or arrays[name].shape != target.shape:
+                raise ValueError(f"{path} is damaged: {name} is missing or has the wrong shape")
+            target[...] = arrays[name]
+        return part
+
+    def __getstate__(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        transient = ("_state", "_steps", "_inbox", "_calls", "_inputs")
+        attributes = {key: value for key, value in vars(self).items() if key not in transient}
+        return attributes | {"_started": self._description()}, dict(self._arrays())
+
+    def __setstate__(self, state: tuple[dict[str, Any], dict[str, Array]]) -> None:
+        attributes, arrays = state
+        description = attributes.pop("_started")
+        vars(self).update(attributes)
+        self._resume(description)
+        vars(self).update(attributes)
+        for name, target in self._arrays():
+            target[...] = arrays[name]
+
+    def _change_setting(self, name: str, value: Any) -> None:
+        raise AttributeError(f"{name} is fixed once {self.label} is in use; make a new one")
+
+    def _attach(self, state: Any, weights: Array, *methods: str) -> None:
+        """Adopt a one-lane state, and compile the named rules into `_calls`."""
+        self._inbox = Inbox(weights)
+        pinned = Pinned(state), Pinned(self._inbox.steps)
+        calls = {name: bind(getattr(type(state), name), *pinned) for name in methods}
+        vars(self).update(_state=state, _steps=self._inbox.steps)
+        self._calls: dict[str, Callable[[], None]] = calls
+
+    def _arrays(self) -> Iterator[tuple[str, Array]]:
+        if self._state is not None:
+            yield from lane_arrays(self._state)
+            yield "steps.time", self._steps.time
+            yield "steps.episode_start", self._steps.episode_start
+
+    def _description(self) -> dict[str, Any]:
+        """What `_from_description` needs to rebuild this part, empty, as JSON values."""
+        return {"settings": self.settings}
+
+    def _resume(self, description: dict[str, Any]) -> None:
+        """Allocate the state that `description` tells of."""
+        raise NotImplementedError
+
+    @classmethod
+    def _from_description(cls, description: dict[str, Any]) -> Self:
+        part = cls(**description["settings"])
+        part._resume(description)
+        return part
+
+
+def label_of(part: object) -> str:
+    """The name in tables of any agent, detector or reaction, ours or a user's."""
+    return str(getattr(part, "label", None) or getattr(part, "name", None) or type(part).__name__)
+
+
+def _family(kind: type[Any]) -> list[type[Any]]:
+    return [kind, *(member for child in kind.__subclasses__() for member in _family(child))]

@@ -1,0 +1,1 @@
+"""What changes and when: the env's keywords, checked and resolved."""

@@ -1,0 +1,101 @@
+"""Results as tables of text, which the terminal, the report and its LaTeX all show."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from switchmaze_bench.results.tables import Results
+from switchmaze_detectors.scoring.summary import KEYS
+
+NOTHING = "-"
+
+
+def number(value: Any, percent: bool = False) -> str:
+    """Three significant digits, or a whole number from 100 up."""
+    if pd.isna(value):
+        return NOTHING
+    if math.isinf(value):
+        return "never"
+    value = 100 * value if percent else value
+    text = f"{value:,.0f}" if abs(value) >= 99.95 else f"{round(value, 4) + 0:.3g}"
+    return text + "%" * percent
+
+
+def with_interval(row: Mapping[str, Any], name: str, percent: bool = False) -> str:
+    text = number(row[name], percent)
+    if pd.isna(row[name]) or pd.isna(row[f"{name}_low"]):
+        return text
+    low, high = (number(row[f"{name}_{end}"], percent).rstrip("%") for end in ("low", "high"))
+    return f"{text} [{low}, {high}]"
+
+
+def tables(results: Results) -> dict[str, pd.DataFrame]:
+    """The tables that these results have, each led by the keys that vary in it."""
+    shown = {
+        "leaderboard": _leaderboard(results),
+        "calibrated": [_calibrated(row) for row in results.calibrated.to_dict("records")],
+        "recovery": _recovery(results.summary),
+        "comparisons": [_comparison(row) for row in results.comparisons.to_dict("records")],
+    }
+    frames = {name: pd.DataFrame(rows) for name, rows in shown.items() if rows}
+    alike = [key.title() for key in ("agent", "reaction") if results.summary[key].nunique() == 1]
+    return {name: frame.drop(columns=alike) for name, frame in frames.items()}
+
+
+def _keys(row: Mapping[str, Any]) -> dict[str, str]:
+    return {key.title(): row[key] for key in ("scenario", "agent", "reaction", "detector")}
+
+
+def _detection(row: Mapping[str, Any]) -> dict[str, str]:
+    return {
+        "Detected": with_interval(row, "detection_rate", percent=True),
+        "Median delay": with_interval(row, "delay_median"),
+        "After floor": number(row["delay_after_floor_median"]),
+        "False per 10k": with_interval(row, "false_per_10k"),
+    }
+
+
+def _leaderboard(results: Results) -> list[dict[str, str]]:
+    if results.leaderboard.empty:
+        return []
+    board = results.leaderboard
+    extra = [name for name in results.summary if name in KEYS or name not in board]
+    rows = []
+    for row in board.merge(results.summary[extra], on=KEYS).to_dict("records"):
+        shown = _keys(row) | {"Rank": str(row["rank"])} | _detection(row)
+        if "control_detection_rate" in row:
+            shown["Control"] = number(row["control_detection_rate"], percent=True)
+        if results.summary["unmet"].any():
+            shown["Unmet"] = f"{row['unmet']} of {row['switches']}"
+        at_chance = not row["beats_chance"] and pd.notna(row["skill"])
+        rows.append(shown | {"Skill": "chance" if at_chance else number(round(row["skill"], 3))})
+    return rows
+
+
+def _calibrated(row: Mapping[str, Any]) -> dict[str, str]:
+    budget = number(row["budget"]) + ("" if row["within_budget"] else " (not met)")
+    return _keys(row) | {"Budget": budget} | _detection(row)
+
+
+def _recovery(summary: pd.DataFrame) -> list[dict[str, str]]:
+    # Without a reaction, all detectors watch the same runs.
+    shared = summary["detector"].mask(summary["reaction"] == "none", "any")
+    return [
+        _keys(row)
+        | {
+            "Excess steps": with_interval(row, "excess_steps"),
+            "Episodes to recover": number(row["episodes_to_recover_median"]),
+            "Final steps an episode": number(row["final_episode_steps"]),
+        }
+        for row in summary.assign(detector=shared).drop_duplicates(KEYS).to_dict("records")
+    ]
+
+
+def _comparison(row: Mapping[str, Any]) -> dict[str, str]:
+    return _keys(row) | {
+        "Against": f"{row['varies']} {row['versus']}",
+        "Measure": row["measure"].replace("_", " "),
+        "Difference": with_interval(row, "difference"),
+    }

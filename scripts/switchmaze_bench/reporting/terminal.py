@@ -1,0 +1,39 @@
+"""Prints tables and results."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from switchmaze_bench.console import console, errors
+from switchmaze_bench.reporting import display
+from switchmaze_bench.results.tables import Results
+
+_MOST_FAILURES = 10
+
+
+def print_table(title: str, table: pd.DataFrame) -> None:
+    """Aligned text that never wraps or cuts a figure, whatever the terminal's width."""
+    lines = [list(table.columns), *table.to_numpy().tolist()]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    header, *rows = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    console.print(f"\n{title}", style="bold")
+    console.print(header, style="underline")
+    console.print("\n".join(rows))
+
+
+def print_results(results: Results, out: Path) -> None:
+    tables = display.tables(results)
+    for name in ("calibrated" if "calibrated" in tables else "leaderboard", "recovery"):
+        if name in tables:
+            print_table(name.title(), tables[name])
+    for name, switches in results.summary.groupby("scenario")["switches"].sum().items():
+        if not switches:
+            console.print(f"\nNo switch happened in {name}: its runs end before any is due.")
+    console.print(f"\nResults are in {out}. `switchmaze report` makes a page of them.")
+    if len(results.failures):
+        errors.print(f"\n{len(results.failures)} runs failed, and are left out of the tables:")
+        for row in results.failures.head(_MOST_FAILURES).itertuples():
+            errors.print(
+                f"  {row.scenario}, {row.agent}, {row.detector}, seed {row.seed}: {row.error}"
+            )
+        errors.print(f"{out / 'failures.csv'} has the tracebacks. Run again to retry them.")

@@ -1,0 +1,1 @@
+"""A results folder: its rows, its derived tables and its files."""

@@ -1,0 +1,1 @@
+"""Does an experiment's runs, on any workers."""

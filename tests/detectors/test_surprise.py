@@ -1,0 +1,205 @@
+"""`surprise` and `auto`, on streams made by hand, on FrozenLake and on the development mazes."""
+
+import math
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from gym_switchmaze import Transition
+from gym_switchmaze.rules import lane_arrays
+from switchmaze_agents import QLearning
+from switchmaze_detectors import Auto, Surprise
+from switchmaze_detectors.stats.cusum import Cusum
+from switchmaze_detectors.stats.novelty import Novelty
+from switchmaze_detectors.stats.peaks import Peaks
+from switchmaze_detectors.stats.takeovers import Takeovers
+from switchmaze_detectors.stats.tally import Tally, tag_of
+
+both = pytest.mark.parametrize("kind", [Surprise, Auto])
+
+
+def corridor(episodes, symbols=range(11), rewards=(0.0,) * 9 + (1.0,)):
+    """Ten steps an episode, through the same observations."""
+    episode = [
+        Transition(symbols[at], 0, rewards[at], symbols[at + 1], at == 9, False) for at in range(10)
+    ]
+    return episode * episodes
+
+
+def alarms(detector, stream):
+    return [step for step, each in enumerate(stream, 1) if detector.update(each)]
+
+
+DETOUR = [0, 1, 2, 3, 99, 5, 6, 7, 8, 9, 10]
+
+
+@both
+def test_alarms_on_the_first_changed_step_and_on_each_return(kind):
+    stream = (corridor(800) + corridor(800, DETOUR)) * 2
+    detector = kind()
+    assert alarms(detector, stream) == [8004, 16004, 24004]
+    assert detector.change_age == 1
+
+
+@both
+def test_a_changed_first_observation_counts(kind):
+    assert alarms(kind(), corridor(800) + corridor(50, [77, *range(1, 11)])) == [8001]
+
+
+@pytest.mark.parametrize("bit", [0, 31, 32, 50, 61])
+def test_every_bit_of_a_symbol_counts(bit):
+    symbols = [2**61 + 3 * at for at in range(11)]
+    changed = [*symbols[:4], symbols[4] ^ 1 << bit, *symbols[5:]]
+    assert alarms(Surprise(), corridor(800, symbols) + corridor(5, changed)) == [8004]
+
+
+@pytest.mark.parametrize("scale", [1, 0.001, 1e300])
+@pytest.mark.parametrize(("reward", "expected"), [(0, [8010]), (-1, [8010]), (4, [8010]), (1, [])])
+def test_a_reward_counts_by_sign_and_magnitude(scale, reward, expected):
+    before = corridor(800, rewards=[0.0] * 9 + [scale])
+    after = corridor(5, rewards=[-0.0] * 9 + [reward * scale])
+    assert alarms(Surprise(), before + after) == expected
+
+
+def test_rewards_within_a_power_of_two_are_one_outcome():
+    rng = np.random.default_rng(0)
+    stream = corridor(2000) + corridor(30, DETOUR)
+    stream = [each._replace(reward=rng.uniform(4, 8)) for each in stream]
+    assert alarms(Surprise(), stream) == [20_004]
+
+
+def test_rare_slips_stop_alarming_once_known_for_flukes():
+    stream = (corridor(499) + corridor(1, [0, 1, 2, 3, 3, 5, 6, 7, 8, 9, 10])) * 2
+    for symbol in range(100, 110):
+        stream += corridor(499) + corridor(1, [0, 1, 2, 3, symbol, 5, 6, 7, 8, 9, 10])
+    assert len(alarms(Surprise(), stream)) <= 3  # of 12 slips
+
+
+def test_a_change_too_early_to_see_does_not_hide_the_later_ones():
+    stream = corridor(1) + corridor(400, DETOUR) + corridor(800) + corridor(400, DETOUR)
+    assert alarms(Surprise(), stream)[-1] == 12_014
+
+
+def test_an_early_change_alarms_once_it_repeats_and_an_early_slip_never():
+    def ring(steps):
+        return [Transition(at % 100, 0, 0.0, (at + 1) % 100, False, False) for at in range(steps)]
+
+    bump = Transition(0, 0, 0.0, 0, False, False)
+    detector = Surprise()
+    assert alarms(detector, ring(500) + [bump] * 20) == [506]
+    assert detector.change_age == 6
+    assert alarms(Surprise(), [*ring(500), bump, *ring(2000)]) == []
+
+
+def test_a_rare_outcome_that_becomes_usual_among_noise():
+    rng = np.random.default_rng(0)
+
+    def noisy(episodes, symbols):
+        flips = rng.random((episodes, 11)) < 0.1
+        seen = np.where(flips, rng.integers(95, 100, flips.shape), symbols)
+        return [each for row in seen.tolist() for each in corridor(1, row)]
+
+    (alarm,) = alarms(Surprise(), noisy(2000, range(11)) + noisy(100, DETOUR))
+    assert 20_000 < alarm < 20_100
+
+
+def test_takeovers_pool_until_the_old_outcome_returns():
+    contexts, takeovers = Tally.allocate(1, 16, "last"), Takeovers.allocate(1)
+    first, second = 1 << 31, (2 << 31) + 1
+    contexts.record_of(0, first).last, contexts.record_of(0, second).last = 11, 22
+    assert takeovers.add(0, first, 11, 100, 2.0) == (2, 100)
+    assert takeovers.add(0, second, 22, 150, 1.0) == (3, 100)
+    contexts.record_of(0, first).last = 10
+    takeovers.retract_ended(0, contexts)
+    assert takeovers.add(0, second, 22, 170, 0.5) == (1.5, 150)
+
+
+def test_more_states_than_the_table_holds():
+    """Most steps are never seen twice, and the ten that matter still keep their places."""
+    rng = np.random.default_rng(0)
+    stream = []
+    for symbols in [range(11)] * 1500 + [DETOUR] * 100:
+        clutter = rng.integers(1000, 2**62, (10, 2)).tolist()
+        stream += corridor(1, symbols)[:-1]
+        stream += [Transition(a, 0, 0.0, b, False, False) for a, b in clutter]
+        stream += corridor(1)[-1:]
+    detector = Surprise(capacity=64)
+    assert alarms(detector, stream) == [30_004]
+    assert sum(array.nbytes for _, array in lane_arrays(detector._state)) < 5000
+
+
+@pytest.mark.parametrize("slippery", [False, True])
+@pytest.mark.parametrize(
+    "after", [["SFFF", "FFFH", "HFFH", "HFFG"], ["SFFF", "FHFH", "FGFH", "HFFF"]]
+)
+def test_frozen_lake_with_moved_holes_or_goal(slippery, after):
+    lakes = [
+        gym.make("FrozenLake-v1", desc=rows, is_slippery=slippery)
+        for rows in (["SFFF", "FHFH", "FFFH", "HFFG"], after)
+    ]
+    agent = QLearning(lakes[0].observation_space, lakes[0].action_space, seed=1)
+    detector, raised = Auto(), []
+    for lake, steps in zip(lakes, (15_000, 500), strict=True):
+        obs, _ = lake.reset(seed=0)
+        stream = []
+        for _ in range(steps):
+            action = agent.act(obs)
+            next_obs, reward, terminated, truncated, _ = lake.step(action)
+            stream.append(Transition(obs, action, reward, next_obs, terminated, truncated))
+            agent.learn(stream[-1])
+            obs = lake.reset()[0] if terminated or truncated else next_obs
+        raised.append(len(alarms(detector, stream)))
+    assert raised == [0, 1]
+
+
+def test_only_auto_sees_episodes_lengthen_with_no_new_transition():
+    rng = np.random.default_rng(0)
+    stay, leave = Transition(0, 0, 0.0, 0, False, False), Transition(0, 1, 1.0, 1, True, False)
+    stream = [each for waits in rng.integers(5, 15, 1000) for each in [stay] * waits + [leave]]
+    assert alarms(Surprise(), stream + [stay] * 500) == []
+    (alarm,) = alarms(Auto(), stream + [stay] * 500)
+    assert 15 < alarm - len(stream) < 30
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [{"false_alarms_per_10k": value} for value in (0, 101, math.nan, "1")]
+    + [{"capacity": value} for value in (0, 1.5, 2**25)],
+)
+def test_bad_settings_are_named(setting):
+    with pytest.raises(ValueError, match=next(iter(setting))):
+        Surprise(**setting)
+
+
+def test_cusum_worked_example():
+    cusum = Cusum.allocate(1, slack=0.5, toll=0.0)
+    assert [cusum.add(0, *each) for each in [(1, 2.0), (3, 2.0), (4, 0.25)]] == [2, 3, 2.75]
+    assert cusum.ticks_rising(0, 4) == 4
+    assert (cusum.add(0, 20, 1.0), cusum.ticks_rising(0, 20)) == (1, 1)
+
+
+def test_peaks_find_the_quantile_of_gumbel_blocks():
+    peaks = Peaks.allocate(1, 1e4, memory=1e9, margin=0.0, tail=1.0, caution=0.0, certainty=1.0)
+    for block, peak in enumerate(np.random.default_rng(0).gumbel(10, 2, 20_000), 1):
+        peaks.note(0, peak)
+        peaks.close_block(0, 100 * block)
+    assert peaks.limit[0] == pytest.approx(10 - 2 * math.log(-math.log(0.99)), rel=0.02)
+
+
+def test_novelty_learns_a_steady_chance():
+    novelty = Novelty.allocate(1)
+    for _ in range(50):
+        for tries in (0, 1, 2, 4, 8, 16, 32):
+            novelty.count_tries(0, tries)
+        novelty.count_novelty(0, 20)
+    assert novelty.chance(0, 20, 1600) == pytest.approx(1 / 16, rel=0.02)
+
+
+def test_tally_evicts_the_least_counted_and_keeps_lanes_apart():
+    tally = Tally.allocate(2, 16)
+    keys = [number << 31 for number in range(1, 10)]  # all with one home
+    for key, times in zip(keys, [5, 4, 1, 3, 6, 7, 8, 9, 2], strict=True):
+        tally.record_of(1, key).times = times
+    assert tally.words[1, :8, 0].tolist() == [tag_of(keys[at]) for at in (0, 1, 8, 3, 4, 5, 6, 7)]
+    assert not tally.words[0].any()
