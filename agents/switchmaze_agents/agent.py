@@ -9,10 +9,13 @@ import numpy as np
 from gymnasium import spaces
 
 from gym_switchmaze import Transition
-from gym_switchmaze.rules import Array
+from gym_switchmaze.rules import LANE_AXES, Array, field_kinds, lane_arrays
 from gym_switchmaze.runtime import checks
+from gym_switchmaze.runtime.linking import Access, is_users
 from gym_switchmaze.runtime.part import Part
 from gym_switchmaze.runtime.rng import Purpose, stream
+from gym_switchmaze.runtime.states import check_state
+from gym_switchmaze.runtime.steps import CLOCK, OUTCOME, SYMBOLS
 from gym_switchmaze.runtime.symbols import symbol_of
 
 MAX_WEIGHTS = 2**25
@@ -69,13 +72,40 @@ class Agent(Part):
         """A fresh rule state for that many runs, and its weights as a view `[weight, lane]`."""
         raise NotImplementedError
 
+    @property
+    def uses_symbols(self) -> bool:
+        """Whether its rules get observations: by default, if the space looks discrete."""
+        space = self.observation_space
+        continuous = isinstance(space, spaces.Box) and space.dtype.kind == "f"
+        return not continuous or is_binary(space) or type(self)._encode is not Agent._encode
+
+    def fresh_state(self, lanes: int) -> tuple[Any, Array]:
+        """What `allocate` gives, checked."""
+        made = self.allocate(lanes)
+        if type(made) is not tuple or len(made) != 2:
+            raise TypeError(f"allocate of {self.label} must return (state, weights)")
+        state, weights = made
+        if is_users(state):
+            check_state(state, lanes, lambda count: self.allocate(count)[0])
+            self._check_weights(state, weights, lanes)
+        return state, weights
+
+    def stray_action(self, index: int) -> ValueError:
+        return ValueError(
+            f"the rule `act` of {self.label} chose the action {index}, but actions run from 0 to "
+            f"{self.action_count - 1}"
+        )
+
     def act(self, obs: Any) -> int:
         """Choose an action."""
         if self._state is None:
             self._start()
         self._inbox.obs[0] = self._encode(obs)
         self._calls[self._rules[0]]()
-        return self._inbox.action[0] + self._first_action
+        index = self._inbox.action[0]
+        if not 0 <= index < self.action_count:
+            raise self.stray_action(index)
+        return index + self._first_action
 
     def learn(self, transition: Transition) -> None:
         """Learn from one step."""
@@ -91,8 +121,8 @@ class Agent(Part):
         if not math.isfinite(reward):
             raise ValueError(f"{self.name} got the reward {reward}; rewards must be finite")
         symbol, next_symbol = self._encode(obs), self._encode(next_obs) if self._looks_ahead else 0
-        self._inbox.put(symbol, index, reward, next_symbol, 0, terminated, truncated)
-        self._calls[self._rules[1]]()
+        learn = self._calls[self._rules[1]]
+        self._inbox.feed(learn, symbol, index, reward, next_symbol, terminated, truncated)
 
     @property
     def weights(self) -> Array:
@@ -117,7 +147,38 @@ class Agent(Part):
 
     def _encode(self, obs: Any) -> int:
         """Check an observation, and return its symbol for the rules."""
-        return 0
+        return symbol_of(obs) if self._reads_symbols else 0
+
+    def _access(self, rule_name: str) -> Access:
+        own = (*CLOCK, "weights")
+        if rule_name == "forget":
+            return Access(("active", "time", "weights", "rewrite"))
+        if rule_name.startswith("act"):
+            return Access(own + ("obs",) * self.uses_symbols, ("action",))
+        return Access((*own, *OUTCOME, "action") + SYMBOLS * self.uses_symbols)
+
+    def _check_weights(self, state: Any, weights: Array, lanes: int) -> None:
+        shape = math.prod(self.weight_shape), lanes
+        if not isinstance(weights, np.ndarray) or (weights.shape, weights.dtype) != (shape, float):
+            raise TypeError(
+                f"allocate of {self.label} must return float64 weights of shape {shape}, for "
+                f"[weight, lane]: its weight_shape is {self.weight_shape}"
+            )
+        kind = field_kinds(type(state)).get("stream")
+        if kind not in LANE_AXES or state.stream.dtype != np.int64:
+            raise TypeError(
+                f"the state of {self.label} needs the field `stream: PerLane`, allocated as "
+                "np.zeros(lanes, np.int64), which takes each run's seed"
+            )
+        # Otherwise the rules would learn in one place, and everything else would look in another.
+        first = [array[:1] for _, array in lane_arrays(state)]
+        ends = weights[:1, 0], weights[-1:, 0]
+        if shape[0] > 1 and not all(any(np.shares_memory(a, b) for a in first) for b in ends):
+            raise TypeError(
+                f"the weights that allocate of {self.label} returns must be a view "
+                "[weight, lane] of a PerLane or LanesLast field, such as "
+                "`values.reshape(-1, lanes)` of a LanesLast one"
+            )
 
     def _change_setting(self, name: str, value: Any) -> None:
         """Rebuild the state around the new value, and keep all that has been learned."""
@@ -137,7 +198,8 @@ class Agent(Part):
 
     def _start(self) -> None:
         self.__post_init__()
-        state, weights = self.allocate(1)
+        state, weights = self.fresh_state(1)
+        self._reads_symbols = self.uses_symbols
         seed = int(np.random.default_rng().integers(2**62)) if self.seed is None else self.seed
         seed_agent(state, 0, seed)
         self._attach(state, weights, *self._rules, "forget")

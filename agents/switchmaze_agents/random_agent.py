@@ -30,6 +30,7 @@ class RandomAgent(Agent):
     """Takes uniformly random actions, whatever it observes."""
 
     name = "random"
+    uses_symbols = False
 
     def allocate(self, lanes: int) -> tuple[RandomState, Array]:
         return RandomState(self.action_count, np.zeros(lanes, np.int64)), np.zeros((1, lanes))

@@ -96,12 +96,13 @@ class SGAState(NamedTuple):
                 # Equation 7, simplified: e_ij = x_i (1 - f_j) ([j = a] - f_j / F).
                 output = net.outputs[j, lane]
                 net.slope[j, lane] = (1 - output) * ((steps.action[lane] == j) - output * share)
+        traces = net["trace"]  # to NumPy, `net.trace` is a method
         for i in range(len(net.inputs)):
             for lane in range(self.width(steps)):
                 for j in range(len(net.outputs)):
                     eligibility = net.inputs[i, lane] * net.slope[j, lane]
-                    trace = eligibility + self.gamma * net.trace[i, j, lane]  # equation 2
-                    net.trace[i, j, lane] = trace
+                    trace = eligibility + self.gamma * traces[i, j, lane]  # equation 2
+                    traces[i, j, lane] = trace
                     net.weights[i, j, lane] += net.rate[lane] * trace  # equations 3 and 4
 
     def learn_from_inputs(self, steps: Steps) -> None:
@@ -114,7 +115,7 @@ class SGAState(NamedTuple):
             if steps.rewrite[lane]:
                 for i in range(len(net.inputs)):
                     for j in range(len(net.outputs)):
-                        net.trace[i, j, lane] = 0.0
+                        net["trace"][i, j, lane] = 0.0
 
     def width(self, steps: Steps) -> int:
         """The active lanes, rounded up to whole vectors: idle lanes cost less than a ragged end."""
@@ -158,7 +159,7 @@ class SGA(Agent):
             "rate": (),
         }
         record = [(name, np.float64, (*shape, lanes)) for name, shape in shapes.items()]
-        net = aligned_zeros((1,), np.dtype(record, align=True))
+        net = aligned_zeros((1,), np.dtype((np.record, np.dtype(record, align=True))))
         state = SGAState(self.alpha, self.gamma, self.baseline, np.zeros(lanes, np.int64), net)
         return state, net["weights"].reshape(-1, lanes)
 

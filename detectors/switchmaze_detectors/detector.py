@@ -1,6 +1,7 @@
 """The interface of a change detector, and the base of the compiled ones."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
@@ -8,8 +9,10 @@ import numpy as np
 
 from gym_switchmaze import Transition
 from gym_switchmaze.rules import Array, rule
+from gym_switchmaze.runtime.linking import Access, is_users
 from gym_switchmaze.runtime.part import Part
-from gym_switchmaze.runtime.steps import Steps
+from gym_switchmaze.runtime.states import check_state
+from gym_switchmaze.runtime.steps import ALARMS, CLOCK, OUTCOME, SYMBOLS, Steps
 from gym_switchmaze.runtime.symbols import symbol_of
 
 
@@ -33,9 +36,19 @@ class Listener(Part):
         """A fresh rule state for that many runs."""
         raise NotImplementedError
 
+    def fresh_state(self, lanes: int, weight_count: int) -> Any:
+        """What `allocate` gives, checked."""
+        state = self.allocate(lanes, weight_count)
+        if is_users(state):
+            check_state(state, lanes, lambda count: self.allocate(count, weight_count))
+        return state
+
     def _start(self, weight_count: int) -> None:
         self.__post_init__()
-        self._attach(self.allocate(1, weight_count), np.zeros((weight_count, 1)), *self._rules)
+        self._attach(self.fresh_state(1, weight_count), np.zeros((weight_count, 1)), *self._rules)
+
+    def _readable(self) -> tuple[str, ...]:
+        return CLOCK + OUTCOME + SYMBOLS * self.uses_symbols + ("weights",) * self.uses_weights
 
     def _feed(self, transition: Transition, method: str) -> None:
         """Check a transition, put it in lane 0 and run one of the state's rules."""
@@ -46,12 +59,7 @@ class Listener(Part):
             obs, action, next_obs = symbol_of(obs), symbol_of(action), symbol_of(next_obs)
         else:
             obs = action = next_obs = 0
-        inbox, ended = self._inbox, 1 if terminated or truncated else 0
-        inbox.put(obs, action, reward, next_obs, ended, terminated, truncated)
-        inbox.time[0] += 1
-        self._calls[method]()
-        if ended:
-            inbox.episode_start[0] = inbox.time[0]
+        self._inbox.feed(self._calls[method], obs, action, reward, next_obs, terminated, truncated)
 
     def _description(self) -> dict[str, Any]:
         count = None if self._state is None else len(self._steps.weights)
@@ -66,6 +74,8 @@ class Listener(Part):
 class Detector(Listener):
     """A detector whose state has the rule `update(steps)`, which calls `steps.raise_alarm`."""
 
+    #: The label of a detector that is told of the true switches, in `steps.switched`.
+    sees_switches: ClassVar[bool] = False
     _rules = ("update",)
 
     def __post_init__(self) -> None:
@@ -79,6 +89,8 @@ class Detector(Listener):
         elif self._state is None:
             self._start(0)
         self._feed(transition, "update")
+        if self.sees_switches:
+            self._steps.switched[0] = False
         if not self._inbox.alarm[0]:
             return False
         self.change_age = self._inbox.alarm[0]
@@ -88,6 +100,17 @@ class Detector(Listener):
     def test_steps(self, episode_ends: Array, steps: int) -> Array | None:
         """The steps of a run at which this detector tests for a change, or None for every step."""
         return None
+
+    def fresh_state(self, lanes: int, weight_count: int) -> Any:
+        return super().fresh_state(lanes, weight_count if self.uses_weights else 0)
+
+    def _access(self, rule_name: str) -> Access:
+        return Access(self._readable() + ("switched",) * self.sees_switches, ALARMS)
+
+    def _arrays(self) -> Iterator[tuple[str, Array]]:
+        yield from super()._arrays()
+        if self.sees_switches and self._state is not None:
+            yield "switched", self._steps.switched
 
     def _feed_weights(self, weights: Any) -> None:
         if weights is None:
@@ -104,6 +127,14 @@ class Detector(Listener):
         if not math.isfinite(flat.dot(flat)) and not np.isfinite(flat).all():
             raise ValueError(f"{self.label} got weights with NaN or infinity; they must be finite")
         kept[:] = flat
+
+
+def tell_of_switch(detector: object) -> None:
+    """Hand the truth, before the next `update`, to a detector that is labelled as seeing it."""
+    if isinstance(detector, Detector) and detector.sees_switches:
+        if detector._state is None:
+            detector._start(0)
+        detector._steps.switched[0] = True
 
 
 @rule

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gym_switchmaze.rules import Array, PerLane, rule
+from gym_switchmaze.rules import PerLane, Scratch, rule
 from gym_switchmaze.runtime import checks
 from gym_switchmaze.runtime.rng import INCREMENT, scramble
 from gym_switchmaze.runtime.steps import Steps
@@ -77,12 +77,12 @@ SETTLING_STEPS = 1500  # after an alarm the agent explores, so limits start high
 class Keys(NamedTuple):
     """Scratch space for one `update`."""
 
-    context: Array  # by lane
-    transition: Array
-    row: Array  # the keys' homes
-    entry: Array
-    waiting: Array  # the lanes with more to do, first
-    done: Array  # whether the step needed only counting
+    context: Scratch  # by lane
+    transition: Scratch
+    row: Scratch  # the keys' homes
+    entry: Scratch
+    waiting: Scratch  # the lanes with more to do, first
+    done: Scratch  # whether the step needed only counting
 
     @classmethod
     def allocate(cls, lanes: int) -> "Keys":

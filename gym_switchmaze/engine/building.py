@@ -10,7 +10,7 @@ from gym_switchmaze.engine.events import Log
 from gym_switchmaze.engine.world import NEVER, SAFE_BIT, Timetable, World
 from gym_switchmaze.maze.geometry import BLOCKING_BIT, VIEWS
 from gym_switchmaze.maze.layout import Layout
-from gym_switchmaze.rules import Array, PerLane
+from gym_switchmaze.rules import Array, field_kinds
 from gym_switchmaze.runtime import checks
 from gym_switchmaze.runtime.rng import Purpose, stream
 from gym_switchmaze.scenario.settings import Settings
@@ -91,8 +91,8 @@ def for_interpreter(state: Any) -> Any:
 
 
 def _counters(kind: Any, lanes: int) -> dict[str, Array]:
-    fields = kind.__annotations__.items()
-    return {name: np.zeros(lanes, np.int64) for name, hint in fields if hint == PerLane}
+    fields = field_kinds(kind).items()
+    return {name: np.zeros(lanes, np.int64) for name, each in fields if each == "PerLane"}
 
 
 def _sites(positions: list[tuple[int, int]], cells: int, width: int) -> Array:

@@ -1,8 +1,8 @@
 """The bridge from rules (see `gym_switchmaze.rules`) to machine code. Only this file knows numba.
 
-Each rule is compiled on its own, to a C function that takes the addresses of its states. The
+Each rule is compiled on its own, to a function that takes the addresses of its states. The
 compiled training loop calls agents and detectors through those addresses, so a new combination of
-parts compiles nothing. Python calls the same functions for a fraction of numba's dispatch cost.
+parts compiles nothing. With NUMBA_DISABLE_JIT=1, the same calls run the rules as Python.
 """
 
 import ctypes
@@ -15,21 +15,39 @@ from functools import cache, partial
 from pathlib import Path
 from types import FunctionType
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numba
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import binding
 from numba import types
+from numba.core import cgutils
+from numba.core.errors import NumbaError, UnsupportedBytecodeError
+from numba.core.targetconfig import ConfigStack
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
-from numba.extending import intrinsic, lower_builtin, overload
+from numba.extending import (
+    NativeValue,
+    intrinsic,
+    lower_builtin,
+    models,
+    overload,
+    register_model,
+    unbox,
+)
 
-from gym_switchmaze.rules import MARKED
+from gym_switchmaze.rules import MARKED, is_rule
+
+#: What compiling raises for code outside numba's subset.
+COMPILE_ERRORS = NumbaError, UnsupportedBytecodeError
 
 # Without reference counting (`_nrt`), passing arrays between rules is free.
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
-_INLINED = {**_OPTIONS, "forceinline": True}
+_FAST = {"error_model": "numpy", "_nrt": False}
+_CHECKED = {"error_model": "numpy", "_nrt": True, "boundscheck": True}
 _OUR_PACKAGES = ("gym_switchmaze.", "switchmaze_detectors.", "switchmaze_agents.")
 _lock = threading.RLock()
+# What the addresses stand for when rules are interpreted.
+_pinned: WeakValueDictionary[int, "Pinned"] = WeakValueDictionary()
+_interpreted: dict[int, Callable[..., None]] = {}
 
 
 class Pinned:
@@ -37,24 +55,34 @@ class Pinned:
 
     def __init__(self, state: Any) -> None:
         self.state = state
-        self.type = numba.typeof(state)
-        self._struct = np.zeros(_words(state), np.int64)
-        self.address: int = self._struct.ctypes.data
-        with _lock:
-            _storer(self.type)(state, self.address)
+        self.type = _Address(numba.typeof(state))
+        self._struct = _as_c(state)
+        self.address = ctypes.addressof(self._struct)
+        _pinned[self.address] = self
 
 
-def address_of(function: Callable[..., None], *states: Pinned) -> int:
-    """Compile `function(*states)` and return the address of the machine code."""
-    with _lock:
-        return int(_c_function(function, tuple(state.type for state in states)).address)
+def is_ours(code: Any) -> bool:
+    """Whether a class or function is built in."""
+    return code.__module__.startswith(_OUR_PACKAGES)
 
 
-def bind(function: Callable[..., None], *states: Pinned, nogil: bool = False) -> Callable[[], None]:
-    """Return a callable that runs `function(*states)` compiled."""
-    prototype = ctypes.CFUNCTYPE if nogil else ctypes.PYFUNCTYPE
-    code = prototype(None)(address_of(function, *states))
-    bound = partial(code, *(ctypes.c_void_p(state.address) for state in states))
+def address_of(function: Callable[..., None], *states: Pinned, checked: bool = False) -> int:
+    """Compile `function(*states)`, for `call_address`. `checked` adds bounds checks."""
+    if numba.config.DISABLE_JIT:
+        _interpreted[id(function)] = function
+        return id(function)
+    compiled = _compiled(function, states, checked, nogil=False)
+    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+
+
+def bind(
+    function: Callable[..., None], *states: Pinned, checked: bool = False, nogil: bool = False
+) -> Callable[[], None]:
+    """Return a callable that runs `function(*states)` compiled, and raises what that raises."""
+    if numba.config.DISABLE_JIT:
+        return partial(_interpret, function, *states)
+    entry = _compiled(function, states, checked, nogil).entry_point
+    bound = partial(entry, *(state.address for state in states))
     bound.states = states  # type: ignore[attr-defined]  # the addresses must outlive the callable
     return bound
 
@@ -62,86 +90,124 @@ def bind(function: Callable[..., None], *states: Pinned, nogil: bool = False) ->
 @cache
 def jit(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a rule that takes plain arrays and numbers, always of the same types."""
+    if numba.config.DISABLE_JIT:
+        return np.errstate(over="ignore")(function)
     with _lock:
-        return _compile(partial(numba.njit, nogil=True), function, function, ())
+        return _compile(partial(numba.njit, nogil=True, **_FAST), function, function, "")
+
+
+def call_address(code: int, first: int, second: int) -> None:
+    """In a rule: run the code from `address_of` on the states at two addresses."""
+    _interpret(_interpreted[code], _pinned[first], _pinned[second])
+
+
+@overload(call_address, jit_options={**_FAST, "forceinline": True})
+def _call_address(code, first, second):  # type: ignore[no-untyped-def]
+    return lambda code, first, second: _call_native(code, first, second)
 
 
 @intrinsic
-def call_address(context: Any, code: Any, first: Any, second: Any) -> Any:
-    """In a rule: run the code from `address_of` on the states at two addresses."""
-
+def _call_native(context: Any, code: Any, first: Any, second: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = ir.IntType(8).as_pointer()
-        kind = ir.FunctionType(ir.VoidType(), [pointer, pointer]).as_pointer()
-        states = [builder.inttoptr(address, pointer) for address in arguments[1:]]
-        builder.call(builder.inttoptr(arguments[0], kind), states)
+        convention, kinds = context.call_conv, (types.voidptr, types.voidptr)
+        pointer = convention.get_function_type(types.none, kinds).as_pointer()
+        function = builder.inttoptr(arguments[0], pointer)
+        states = [builder.inttoptr(address, cgutils.voidptr_t) for address in arguments[1:]]
+        status, _ = convention.call_function(builder, function, types.none, kinds, states)
+        with cgutils.if_unlikely(builder, status.is_error):
+            convention.return_status_propagate(builder, status)
         return context.get_dummy_value()
 
     return types.void(types.int64, types.int64, types.int64), generate
 
 
-@intrinsic
-def _pointer_to(context: Any, state: Any, address: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[1], context.get_value_type(signature.return_type))
-
-    return types.CPointer(state)(state, types.int64), generate
+class _Address(types.CPointer):
+    """A pointer to a state, which Python passes as an integer."""
 
 
-def _words(value: Any) -> int:
-    """The 8-byte words in numba's struct for a value: an array has five, its shape and strides."""
+register_model(_Address)(models.PointerModel)
+
+
+@unbox(_Address)
+def _unbox_address(kind: Any, number: Any, unboxer: Any) -> Any:
+    address = unboxer.pyapi.long_as_longlong(number)
+    return NativeValue(unboxer.builder.inttoptr(address, unboxer.context.get_value_type(kind)))
+
+
+def _as_c(value: Any) -> Any:
+    """A value as numba lays it out. Its arrays have no owner, so nothing counts references."""
+    if isinstance(value, np.ndarray):
+        words = 0, 0, value.size, value.itemsize, value.ctypes.data, *value.shape, *value.strides
+        return (ctypes.c_ssize_t * len(words))(*words)
     if isinstance(value, tuple):
-        return sum(map(_words, value))
-    return 5 + 2 * value.ndim if isinstance(value, np.ndarray) else 1
+        members = [_as_c(each) for each in value]
+        return _struct_of(tuple(map(type, members)))(*members)
+    return np.ctypeslib.as_ctypes_type(np.asarray(value).dtype)(value)
 
 
 @cache
-def _storer(state_type: Any) -> Callable[[Any, int], None]:
-    def store(state: Any, address: int) -> None:
-        _pointer_to(state, address)[0] = state
+def _struct_of(members: tuple[type, ...]) -> type:
+    fields = [(f"member{index}", kind) for index, kind in enumerate(members)]
+    return type("State", (ctypes.Structure,), {"_fields_": fields})
 
-    compiler = partial(numba.njit, types.void(state_type, types.int64))
-    return _compile(compiler, store, state_type.instance_class, (state_type,))
+
+_RETURNED = "it returned a value, but a rule reports only through `steps`"
+
+
+def _interpret(function: Callable[..., Any], *states: Pinned) -> None:
+    with np.errstate(all="ignore"):  # as when compiled: integers wrap, and 1 / 0 is infinite
+        if function(*(each.state for each in states)) is not None:
+            raise TypeError(_RETURNED)
+
+
+def _compiled(function: Any, states: tuple[Pinned, ...], checked: bool, nogil: bool) -> Any:
+    with _lock:
+        return _entry(function, tuple(state.type for state in states), checked, nogil)
 
 
 @cache
-def _c_function(function: Callable[..., None], state_types: tuple[Any, ...]) -> Any:
+def _entry(function: Any, addresses: tuple[Any, ...], checked: bool, nogil: bool) -> Any:
     def two(first: Any, second: Any) -> None:
-        function(first[0], second[0])
+        if function(first[0], second[0]) is not None:
+            raise TypeError(_RETURNED)
 
     def three(first: Any, second: Any, third: Any) -> None:
         function(first[0], second[0], third[0])
 
-    compiler = partial(numba.cfunc, types.void(*map(types.CPointer, state_types)))
-    return _compile(compiler, {2: two, 3: three}[len(state_types)], function, state_types)
+    _register(function)
+    options = {"nogil": nogil, "no_cfunc_wrapper": True, **(_CHECKED if checked else _FAST)}
+    compiler = partial(numba.njit, types.void(*addresses), **options)
+    entry = {2: two, 3: three}[len(addresses)]
+    version = None if checked else f"{addresses}{nogil}"
+    return _compile(compiler, entry, function, version).overloads[addresses]
 
 
-def _compile(compiler: Any, entry: Any, origin: Any, state_types: tuple[Any, ...]) -> Any:
-    """Compile `entry`, through the disk cache if `origin` is ours and a folder is writable."""
-    for marked in MARKED:
+def _compile(compiler: Any, entry: Any, origin: Any, version: str | None) -> Any:
+    """Compile `entry`: through the disk cache if it has a `version` and `origin` is ours."""
+    for marked in filter(inspect.isfunction, MARKED):
         _register(marked)
-    if origin.__module__.startswith(_OUR_PACKAGES):
+    if version is not None and is_ours(origin):
         # numba's cache ignores edits to callees, and two processes that add different signatures
         # to one function can swap them. A name of its own for each version avoids both.
         entry = FunctionType(entry.__code__, entry.__globals__, closure=entry.__closure__)
-        entry.__qualname__ = f"{origin.__qualname__}.{_fingerprint(origin, state_types)}"
+        entry.__qualname__ = f"{origin.__qualname__}.{_fingerprint(origin, version)}"
         try:
-            return compiler(cache=True, **_OPTIONS)(entry)
+            return compiler(cache=True)(entry)
         except (RuntimeError, OSError):
             pass  # nowhere to cache, or a full disk
-    return compiler(**_OPTIONS)(entry)
+    return compiler()(entry)
 
 
-def _fingerprint(origin: Any, state_types: tuple[Any, ...]) -> str:
-    """A hash of the types, the processor and every source file that `origin` can reach."""
-    digest = hashlib.sha256(f"{state_types}{binding.get_host_cpu_name()}".encode())
+def _fingerprint(origin: Any, version: str) -> str:
+    """A hash of the version, the processor and every source file that `origin` can reach."""
+    digest = hashlib.sha256(f"{version}{binding.get_host_cpu_name()}".encode())
     modules = [origin.__module__, __name__]
     for name in modules:
         digest.update(_source(name))
         for key, value in vars(sys.modules[name]).items():
             if key.isupper() and isinstance(value, int | float | tuple):
                 digest.update(repr(value).encode())
-            elif any(value is marked for marked in MARKED) and value.__module__ not in modules:
+            elif is_rule(value) and value.__module__ not in modules:
                 modules.append(value.__module__)
     return digest.hexdigest()[:16]
 
@@ -151,14 +217,29 @@ def _source(module: str) -> bytes:
     return Path(inspect.getfile(sys.modules[module])).read_bytes()
 
 
-@cache
-def _register(marked: Any) -> None:
-    if inspect.isclass(marked):
-        for method in vars(marked).values():
-            if inspect.isfunction(method) and method.__module__ == marked.__module__:
-                _register(method)
-    else:
-        overload(marked, jit_options=_INLINED, strict=False)(lambda *args: marked)
+_registered: set[Any] = set()
+
+
+def _register(function: Any) -> None:
+    """Let rules call a function. It checks its bounds exactly when its caller does."""
+    if function in _registered:
+        return
+    _registered.add(function)
+
+    def implement(options: dict[str, Any]) -> None:
+        def if_caller_matches(*arguments: Any, **keywords: Any) -> Any:
+            return function if ConfigStack().top().nrt == options["_nrt"] else None
+
+        inlined = {**options, "forceinline": True}
+        overload(function, jit_options=inlined, strict=False)(if_caller_matches)
+
+    implement(_FAST)
+    implement(_CHECKED)
+    # A function that reaches a worker by value is marked, but not listed in MARKED.
+    used = inspect.getclosurevars(function)
+    for value in (*used.globals.values(), *used.nonlocals.values()):
+        if inspect.isfunction(value) and is_rule(value):
+            _register(value)
 
 
 @infer_getattr
@@ -171,16 +252,22 @@ class _Methods(AttributeTemplate):
     key = types.BaseNamedTuple
 
     def generic_resolve(self, state: Any, name: str) -> Any:
-        method = vars(state.instance_class).get(name)
+        if not is_rule(state.instance_class):
+            return None
+        # Looking up a field that is withheld from this rule raises, and says why.
+        method = getattr(state.instance_class, name, None)
         return types.BoundFunction(_call_of(method), state) if inspect.isfunction(method) else None
 
 
 @cache
 def _call_of(method: Any) -> type:
+    _register(method)
+
     class Call(AbstractTemplate):
         key = (types.BaseNamedTuple, method)
 
         def generic(self, arguments: Any, keywords: Any) -> Any:
+            self.context.refresh()  # the method may have been registered during this compilation
             function = self.context.resolve_value_type(method)
             arguments = self.this, *arguments
             return function.get_call_type(self.context, arguments, keywords).as_method()

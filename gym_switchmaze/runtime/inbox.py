@@ -1,7 +1,9 @@
 """One lane of `Steps`, laid out so that Python fills it at a fraction of NumPy's cost."""
 
+from collections.abc import Callable
 from functools import partial
 from struct import Struct
+from typing import Any
 
 import numpy as np
 
@@ -25,8 +27,25 @@ class Inbox:
         record = np.zeros(1, list(_FIELDS.items()))
         arrays = {name: np.frombuffer(record[name].data, kind) for name, kind in _FIELDS.items()}
         self.steps = steps = Steps.allocate(weights)._replace(**arrays)
-        #: Takes a value for each of `_FIELDS`, in order.
-        self.put = partial(_LAYOUT.pack_into, record.view(np.uint8).data, 0)
         self.weights = weights.reshape(-1)
         self.obs, self.action, self.alarm = steps.obs.data, steps.action.data, steps.alarm.data
-        self.time, self.episode_start = steps.time.data, steps.episode_start.data
+        self._time, self._episode_start = steps.time.data, steps.episode_start.data
+        self._put = partial(_LAYOUT.pack_into, record.view(np.uint8).data, 0)
+
+    def feed(
+        self,
+        call: Callable[[], None],
+        obs: int,
+        action: int,
+        reward: float,
+        next_obs: int,
+        terminated: Any,
+        truncated: Any,
+    ) -> None:
+        """Run a rule on one more step, with the clock as the compiled loop would have it."""
+        ended = 1 if terminated or truncated else 0
+        self._put(obs, action, reward, next_obs, ended, terminated, truncated)
+        self._time[0] += 1
+        call()
+        if ended:
+            self._episode_start[0] = self._time[0]

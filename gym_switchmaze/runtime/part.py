@@ -5,15 +5,16 @@ import os
 import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from gym_switchmaze.rules import Array, lane_arrays
 from gym_switchmaze.runtime import checks
-from gym_switchmaze.runtime.compiler import Pinned, bind
+from gym_switchmaze.runtime.atomic import replacing
+from gym_switchmaze.runtime.compiler import is_ours
 from gym_switchmaze.runtime.inbox import Inbox
+from gym_switchmaze.runtime.linking import Access, Link
 
 CHECKPOINT_FORMAT = 1
 
@@ -25,6 +26,10 @@ class Part:
     name: ClassVar[str]
     _state: ClassVar[Any] = None
     _steps: ClassVar[Any] = None
+
+    def __init_subclass__(cls) -> None:
+        if not hasattr(cls, "name") and not is_ours(cls):
+            cls.name = cls.__name__
 
     def __post_init__(self) -> None:
         """Check the settings. It runs again before first use, in case any were assigned."""
@@ -51,17 +56,19 @@ class Part:
         name = vars(type(self)).get("name", type(self).__name__)
         return f"{name}({', '.join(changed)})" if changed else name
 
+    def fresh(self) -> Self:
+        """A new part with the same settings, which has seen and learned nothing."""
+        part = object.__new__(type(self))
+        vars(part).update(self._attributes())
+        part.__post_init__()
+        return part
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a checkpoint from which `load` continues exactly: a .npz file, without pickle."""
         header = {"format": CHECKPOINT_FORMAT, "name": self.name, **self._description()}
         arrays: dict[str, Any] = dict(self._arrays())
-        partial = Path(f"{os.fspath(path)}.{os.getpid()}.partial")
-        try:
-            with partial.open("wb") as file:
-                np.savez_compressed(file, header=json.dumps(header), **arrays)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        with replacing(path) as file:
+            np.savez_compressed(file, header=json.dumps(header), **arrays)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -83,9 +90,7 @@ class Part:
         return part
 
     def __getstate__(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        transient = ("_state", "_steps", "_inbox", "_calls", "_inputs")
-        attributes = {key: value for key, value in vars(self).items() if key not in transient}
-        return attributes | {"_started": self._description()}, dict(self._arrays())
+        return self._attributes() | {"_started": self._description()}, dict(self._arrays())
 
     def __setstate__(self, state: tuple[dict[str, Any], dict[str, Array]]) -> None:
         attributes, arrays = state
@@ -96,14 +101,21 @@ class Part:
         for name, target in self._arrays():
             target[...] = arrays[name]
 
+    def _attributes(self) -> dict[str, Any]:
+        transient = ("_state", "_steps", "_inbox", "_calls", "_inputs")
+        return {key: value for key, value in vars(self).items() if key not in transient}
+
     def _change_setting(self, name: str, value: Any) -> None:
         raise AttributeError(f"{name} is fixed once {self.label} is in use; make a new one")
+
+    def _access(self, rule_name: str) -> Access:
+        """What one of its rules may use of `Steps`."""
+        raise NotImplementedError
 
     def _attach(self, state: Any, weights: Array, *methods: str) -> None:
         """Adopt a one-lane state, and compile the named rules into `_calls`."""
         self._inbox = Inbox(weights)
-        pinned = Pinned(state), Pinned(self._inbox.steps)
-        calls = {name: bind(getattr(type(state), name), *pinned) for name in methods}
+        calls = {name: Link(self, name, state, self._inbox.steps).bound() for name in methods}
         vars(self).update(_state=state, _steps=self._inbox.steps)
         self._calls: dict[str, Callable[[], None]] = calls
 

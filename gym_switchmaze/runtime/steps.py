@@ -6,6 +6,13 @@ import numpy as np
 
 from gym_switchmaze.rules import Array, PerLane, rule
 
+# Groups of fields, for saying what a rule may use.
+CLOCK = "active", "time", "episode_start"
+OUTCOME = "reward", "terminated", "truncated", "ended_count", "ended"
+SYMBOLS = "obs", "action", "next_obs"
+ALARMS = "alarm", "alarm_count"
+REWRITES = "rewrite", "rewrite_count"
+
 
 @rule
 class Steps(NamedTuple):
@@ -25,6 +32,7 @@ class Steps(NamedTuple):
     alarm: PerLane  # 0, or the estimated age of the change
     rewrite_count: Array  # [0]: in how many lanes a reaction is replacing the weights
     rewrite: PerLane
+    switched: PerLane  # GROUND TRUTH, for a detector with `sees_switches`
 
     @classmethod
     def allocate(cls, weights: Array) -> "Steps":
@@ -32,7 +40,8 @@ class Steps(NamedTuple):
         lanes = weights.shape[1]
         fields = {name: np.zeros(lanes, np.int64) for name in cls._fields}
         fields |= {name: np.zeros(1, np.int64) for name in fields if name.endswith("_count")}
-        fields |= {name: np.zeros(lanes, bool) for name in ("terminated", "truncated", "rewrite")}
+        flags = "terminated", "truncated", "rewrite", "switched"
+        fields |= {name: np.zeros(lanes, bool) for name in flags}
         fields |= {"active": np.array([lanes]), "reward": np.zeros(lanes), "weights": weights}
         return cls(**fields)
 

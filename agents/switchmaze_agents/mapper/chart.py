@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gym_switchmaze.maze.geometry import MOVES, NEIGHBOURS
-from gym_switchmaze.rules import Array, PerLane, rule
+from gym_switchmaze.rules import Array, PerLane, Scratch, rule
 
 #: Units of evidence in one natural log-odds.
 NAT = 8
@@ -30,7 +30,7 @@ class Chart(NamedTuple):
     move_offsets: Array
     view_offsets: Array
     # Views whose place is still uncertain, laid over the map. Zero between uses, so lanes share it.
-    overlay: Array
+    overlay: Scratch
     evidence: PerLane
     marks: PerLane
 
@@ -75,9 +75,9 @@ class Chart(NamedTuple):
         return changed
 
     def add_evidence(self, lane: int, cell: int, weight: int) -> bool:
-        evidence = min(max(self.evidence[lane, cell] + weight, -MOST), MOST)
+        evidence = min(max(int(self.evidence[lane, cell]) + weight, -MOST), MOST)
         self.evidence[lane, cell] = evidence
-        marks = self.marks[lane, cell] & ~DOUBTED
+        marks = int(self.marks[lane, cell]) & ~DOUBTED
         changed = False
         if abs(evidence) >= FIRM:
             known, opposite = (WALL, FREE) if evidence > 0 else (FREE, WALL)
@@ -95,4 +95,4 @@ class Chart(NamedTuple):
         marks = self.marks[lane]
         for cell in range(len(marks)):
             doubted = DOUBTED if marks[cell] & (having | FRESH) == having else 0
-            marks[cell] = marks[cell] & ~FRESH | doubted
+            marks[cell] = int(marks[cell]) & ~FRESH | doubted

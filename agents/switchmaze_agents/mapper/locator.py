@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import expit
 
-from gym_switchmaze.rules import Array, PerLane, rule
+from gym_switchmaze.rules import Array, PerLane, Scratch, rule
 from switchmaze_agents.mapper.chart import NAT, Chart
 from switchmaze_agents.mapper.noise import STAYED, Noise
 
@@ -37,10 +37,10 @@ STALE_ENDS = 0.05
 class Successors(NamedTuple):
     """Working space for one step of the filter: the cells that the guesses may have led to."""
 
-    keys: Array  # twice the cell, plus 1 if the map is stale there
-    chances: Array  # summed over the guesses that lead here
-    parents: Array  # the guess that contributes most
-    shares: Array  # its contribution
+    keys: Scratch  # twice the cell, plus 1 if the map is stale there
+    chances: Scratch  # summed over the guesses that lead here
+    parents: Scratch  # the guess that contributes most
+    shares: Scratch  # its contribution
 
     def include(self, count: int, key: int, chance: float, parent: int) -> int:
         """Add to the first `count` successors, and return how many there now are."""
@@ -68,7 +68,7 @@ class Successors(NamedTuple):
 class Locator(NamedTuple):
     wall_chances: Array  # by evidence + CERTAIN
     successors: Successors
-    old_trails: Array  # working space
+    old_trails: Scratch
     noise: Noise
     guesses: PerLane  # how many; the best comes first
     chances: PerLane  # [guess], relative to the best

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gym_switchmaze.rules import Array, PerLane, rule
+from gym_switchmaze.rules import PerLane, Scratch, rule
 from switchmaze_agents.mapper.chart import CHANGED, DOUBTED, FIRM, Chart
 from switchmaze_agents.mapper.heap import pop, push
 from switchmaze_agents.mapper.sweep import NOWHERE, Sweep
@@ -25,11 +25,11 @@ CELL_BITS, MOVES_BITS = 22, 10
 @rule
 class Planner(NamedTuple):
     # Working space, by cell. An entry holds only if `reached_in` has the current search's number.
-    search_number: Array
-    reached_in: Array
-    costs: Array  # -1 once expanded
-    arrivals: Array  # the action that leads here
-    heap: Array
+    search_number: Scratch
+    reached_in: Scratch
+    costs: Scratch  # -1 once expanded
+    arrivals: Scratch  # the action that leads here
+    heap: Scratch
     route: PerLane  # actions, the next one last
     moves_left: PerLane
     expected_cell: PerLane  # where the rest of the route begins
@@ -93,7 +93,7 @@ class Planner(NamedTuple):
         while size:
             cell = (pop(self.heap, size) ^ order) & ((1 << CELL_BITS) - 1)
             size -= 1
-            cost_here = self.costs[cell]
+            cost_here = int(self.costs[cell])
             if cost_here < 0:
                 continue
             if cost_here and (

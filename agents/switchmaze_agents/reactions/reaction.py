@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from gym_switchmaze import Transition
+from gym_switchmaze.runtime.linking import Access
+from gym_switchmaze.runtime.steps import ALARMS, REWRITES
 from switchmaze_agents.agent import Agent
 from switchmaze_detectors.detector import Listener
 
@@ -42,9 +44,11 @@ class Reaction(Listener):
         steps = self._steps
         steps.alarm[0] = change_age
         steps.alarm_count[0] = change_age > 0
+        if self.uses_weights:
+            steps.weights[:, 0] = np.ravel(agent.weights)
         self._feed(transition, "watch")
         rewritten = False
-        if steps.rewrite_count[0]:
+        if steps.rewrite[0]:
             weights = np.asarray(agent.weights)
             steps.weights[:, 0] = weights.ravel()
             self._calls["replace"]()
@@ -52,6 +56,21 @@ class Reaction(Listener):
                 agent.weights = steps.weights.reshape(weights.shape).astype(weights.dtype)
             steps.rewrite[0] = steps.rewrite_count[0] = 0
         return rewritten
+
+    def fresh_state(self, lanes: int, weight_count: int) -> Any:
+        state = super().fresh_state(lanes, weight_count)
+        if np.shape(getattr(state, "origin", ())) != (weight_count,):
+            raise TypeError(
+                f"the state of {self.label} needs the field `origin: Array`, allocated as "
+                "np.zeros(weight_count)"
+            )
+        return state
+
+    def _access(self, rule_name: str) -> Access:
+        if rule_name == "watch":
+            return Access(self._readable() + ALARMS, REWRITES)
+        # By now the clock may have moved on to the next episode.
+        return Access({*self._readable(), *ALARMS} - {"episode_start"}, ("weights", *REWRITES))
 
     def _arrays(self) -> Any:
         yield from super()._arrays()

@@ -113,6 +113,8 @@ class DetectorCallback(BaseCallback):
                 self._ages[label][lane][record.steps] = age
                 if self._pools[label].is_news(lane, record.steps, age, record.episode_ends[lane]):
                     self._announce(label, age)
+        if self._lanes is not None:
+            self._lanes.steps.switched.fill(False)
         if switched:
             self._note_switches(switched)
         if self.reaction is not None:

@@ -11,12 +11,14 @@ from gym_switchmaze import Transition
 from gym_switchmaze.engine.copies import Batch
 from gym_switchmaze.rules import Array, rule
 from gym_switchmaze.runtime.compiler import Pinned, bind
+from gym_switchmaze.runtime.linking import Link
 from gym_switchmaze.runtime.part import label_of
 from gym_switchmaze.runtime.steps import Steps
 from gym_switchmaze.runtime.symbols import symbol_of
 from switchmaze_agents.sb3.tap import VectorStep, row
 from switchmaze_agents.sb3.vec_env import SwitchMazeVecEnv
-from switchmaze_detectors import Alarms, Detector, Oracle, River
+from switchmaze_detectors import Alarms, Detector, River
+from switchmaze_detectors.detector import tell_of_switch
 from switchmaze_detectors.watching.history import alarms_of
 from switchmaze_detectors.watching.monitor import abandon_episode
 
@@ -108,8 +110,9 @@ class BlockFeed:
         self.detector = detector
         self._steps = lanes.steps
         self._alarm_count = lanes.steps.alarm_count.data
-        self._state = detector.allocate(len(lanes.steps.time), 0)
-        self._update = bind(type(self._state).update, Pinned(self._state), lanes.pinned)
+        state = detector.fresh_state(len(lanes.steps.time), 0)
+        link = Link(detector, "update", state, lanes.steps)
+        self._update, self._trusted = link.bound(), not link.checked
         lanes.uses_symbols |= detector.uses_symbols
 
     @staticmethod
@@ -122,15 +125,14 @@ class BlockFeed:
         )
 
     def tell_of_switch(self, lane: int) -> None:
-        if isinstance(self.detector, Oracle):
-            self._state.switched[lane] = True
+        self._steps.switched[lane] = True
 
     def abandon_episodes(self) -> None:
         self._steps.episode_start[:] = self._steps.time
 
     def update(self, step: VectorStep, weights: Any) -> Raised:
         self._update()
-        if not self._alarm_count[0]:
+        if self._trusted and not self._alarm_count[0]:
             return []
         steps = self._steps
         raised = [(lane, age) for lane, age in enumerate(steps.alarm.tolist()) if age]
@@ -152,8 +154,7 @@ class ObjectFeed:
             ) from error
 
     def tell_of_switch(self, lane: int) -> None:
-        if isinstance(self.detector, Oracle):
-            self._each[lane].tell_of_switch()
+        tell_of_switch(self._each[lane])
 
     def abandon_episodes(self) -> None:
         for detector in self._each:

@@ -10,14 +10,16 @@ import numpy as np
 from gym_switchmaze import Layout, Settings
 from gym_switchmaze.engine.building import EVENTS_PER_STEP, build_world, seed_noise, seed_schedule
 from gym_switchmaze.engine.events import ALARM, EPISODE, SWITCH, drain, switches_in
+from gym_switchmaze.maze.geometry import MOVES
 from gym_switchmaze.rules import Array, lane_arrays
-from gym_switchmaze.runtime.compiler import Pinned, address_of, bind
+from gym_switchmaze.runtime.compiler import Pinned, bind
+from gym_switchmaze.runtime.linking import Link
 from gym_switchmaze.runtime.steps import Steps
 from switchmaze_agents.agent import Agent, seed_agent
 from switchmaze_agents.reactions.reaction import Reaction
-from switchmaze_agents.training.loop_rule import Loop
+from switchmaze_agents.training.loop_rule import ACT, Loop
 from switchmaze_agents.training.plain_loop import run_labels
-from switchmaze_detectors import Detector, History, Oracle
+from switchmaze_detectors import Detector, History
 from switchmaze_detectors.watching.history import alarms_of, distinct_labels
 
 #: Five vectors of 8. SGA's state for this many runs fits a core's first-level cache.
@@ -42,10 +44,10 @@ class Recipe:
 
     def allocate(self, lanes: int) -> tuple[list[Any], Array]:
         """The states of the agent, the detectors and any reaction, and the agent's weights."""
-        state, weights = self.agent.allocate(lanes)
-        states = [state, *(each.allocate(lanes, len(weights)) for each in self.detectors)]
+        state, weights = self.agent.fresh_state(lanes)
+        states = [state, *(each.fresh_state(lanes, len(weights)) for each in self.detectors)]
         if self.reaction is not None:
-            states.append(self.reaction.allocate(lanes, len(weights)))
+            states.append(self.reaction.fresh_state(lanes, len(weights)))
             self.reaction.fit(states[-1], self.agent)
         return states, weights
 
@@ -82,6 +84,7 @@ class Block:
         part_arrays = [array for state in states for _, array in lane_arrays(state)]
         self.refills = list(zip(part_arrays, (array[0] for array in fresh), strict=True))
         own = (self.world, self.steps, self.loop)
+        self.refills += [(array, 0) for _, array in lane_arrays(self.steps)]
         self.last_step = np.zeros(lanes, np.int64)
         self.arrays = [self.last_step, *part_arrays]
         self.arrays += [array for state in own for _, array in lane_arrays(state)]
@@ -99,7 +102,7 @@ class Block:
             active = self.steps.active[0] = len(running)
             self._begin()
             loop.rounds[0] = min(_MOST_ROUNDS, (self.last_step - world.steps)[:active].min())
-            self._run()
+            self._run_rounds()
             done = loop.finished[:active] | (world.steps == self.last_step)[:active]
             # Last lane first, so that closing a gap never moves a lane still to be looked at.
             for lane in np.flatnonzero(done | (world.log.used[:active] > loop.log_limit))[::-1]:
@@ -119,36 +122,41 @@ class Block:
 
     def _link(self, states: list[Any], lanes: int) -> None:
         """Compile each part's rules, and list their addresses for the loop."""
-        recipe, steps = self.recipe, Pinned(self.steps)
-        switched = np.zeros(lanes, bool)
-        for index, detector in enumerate(recipe.detectors, 1):
-            if isinstance(detector, Oracle):
-                states[index] = states[index]._replace(switched=switched)
-        self._pinned = pinned = [Pinned(state) for state in states]
+        recipe = self.recipe
 
-        def calls(part: Pinned, *names: str) -> list[tuple[int, int]]:
-            rules = (getattr(type(part.state), name) for name in names)
-            return [(address_of(each, part, steps), part.address) for each in rules]
+        def links(part: Any, state: Any, *names: str) -> list[Link | None]:
+            return [part and Link(part, name, state, self.steps) for name in names]
 
-        table = calls(pinned[0], "act", "learn", "forget")
-        table += calls(pinned[-1], "watch", "replace") if recipe.reaction else [(0, 0)] * 2
-        for detector_state in pinned[1 : 1 + len(recipe.detectors)]:
-            table += calls(detector_state, "update")
+        self._links: list[Any] = links(recipe.agent, states[0], "act", "learn", "forget")
+        self._links += links(recipe.reaction, states[-1], "watch", "replace")
+        for detector, state in zip(recipe.detectors, states[1:], strict=False):
+            self._links += links(detector, state, "update")
         self.loop = Loop(
-            calls=np.array(table),
-            steps_address=steps.address,
+            calls=np.array([link.addresses() if link else (0, 0, 0) for link in self._links]),
+            checked=np.array([bool(link and link.checked) for link in self._links]),
+            calling=np.zeros(1, np.int64),
             episode_limit=recipe.episodes,
             step_limit=recipe.step_limit,
             log_limit=_LOG_EVENTS,
             rounds=np.zeros(1, np.int64),
             episode_return=np.zeros(lanes),
-            switched=switched,
             change_age=np.zeros(lanes, np.int64),
             finished=np.zeros(lanes, bool),
         )
-        arguments = Pinned(self.loop), Pinned(self.world), steps
+        arguments = Pinned(self.loop), Pinned(self.world), Pinned(self.steps)
         self._begin = bind(Loop.begin, *arguments)
         self._run = bind(Loop.run, *arguments, nogil=True)
+
+    def _run_rounds(self) -> None:
+        try:
+            self._run()
+        except Exception as error:
+            self._links[self.loop.calling[0]].blame(error)
+            raise
+        if self.loop.checked[ACT]:
+            for action in self.steps.action[: self.steps.active[0]].tolist():
+                if action not in range(len(MOVES)):
+                    raise self.recipe.agent.stray_action(action)
 
     def _fill(self, lane: int, index: int) -> None:
         maze, seed, self.last_step[lane] = self.runs[index]

@@ -14,14 +14,14 @@ ACT, LEARN, FORGET, WATCH, REPLACE, FIRST_DETECTOR = range(6)
 
 @rule
 class Loop(NamedTuple):
-    calls: Array  # [call] = the addresses of a part's rule and of its state; 0 for no reaction
-    steps_address: int
+    calls: Array  # [call] = the addresses of a part's rule, state and steps; 0 for no reaction
+    checked: Array  # [call]: whether it is a user's rule, whose outputs are not taken on trust
+    calling: Array  # [0]: the latest call, to blame for an exception
     episode_limit: int
     step_limit: int  # of an episode
     log_limit: int  # a lane with more events might overflow its log in the next round
     rounds: Array  # [0]: the most steps that `run` may take
     episode_return: PerLane
-    switched: PerLane  # for the oracle, which clears it
     change_age: Array  # by lane: the oldest change that any detector has just reported
     finished: PerLane
 
@@ -37,12 +37,15 @@ class Loop(NamedTuple):
         """Step every lane until one finishes or needs its log emptied, or `rounds` run out."""
         for _ in range(self.rounds[0]):
             self.call(ACT)
+            if self.checked[ACT] and self.has_stray_action(steps):
+                return
             if world.is_calm(steps.active[0]):
                 pause = self.step_world(world, steps, True)
             else:
                 pause = self.step_world(world, steps, False)
             self.call(LEARN)
             pause |= self.detect(world, steps)
+            steps.switched[:] = False
             if self.calls[WATCH, 0]:
                 self.react(steps)
             for lane in range(steps.active[0]):
@@ -54,7 +57,14 @@ class Loop(NamedTuple):
                 return
 
     def call(self, row: int) -> None:
-        call_address(self.calls[row, 0], self.calls[row, 1], self.steps_address)
+        self.calling[0] = row
+        call_address(self.calls[row, 0], self.calls[row, 1], self.calls[row, 2])
+
+    def has_stray_action(self, steps: Steps) -> bool:
+        stray_bits = 0
+        for lane in range(steps.active[0]):
+            stray_bits |= steps.action[lane] >> 2
+        return stray_bits != 0
 
     def step_world(self, world: World, steps: Steps, calm: bool) -> bool:
         ended = 0
@@ -69,7 +79,7 @@ class Loop(NamedTuple):
             steps.ended[ended] = lane  # without a branch, which would often be mispredicted
             ended += at_goal | truncated
             if switched:
-                self.switched[lane] = True
+                steps.switched[lane] = True
                 pause |= world.log.used[lane] > self.log_limit
         steps.ended_count[0] = ended
         return pause
@@ -78,7 +88,7 @@ class Loop(NamedTuple):
         pause = False
         for row in range(FIRST_DETECTOR, len(self.calls)):
             self.call(row)
-            if steps.alarm_count[0]:
+            if steps.alarm_count[0] or self.checked[row]:
                 steps.alarm_count[0] = 0
                 for lane in range(steps.active[0]):
                     age = steps.alarm[lane]
@@ -96,6 +106,8 @@ class Loop(NamedTuple):
             alarms += self.change_age[lane] > 0
         steps.alarm_count[0] = alarms
         self.call(WATCH)
+        for lane in range(steps.active[0] if self.checked[WATCH] else 0):
+            steps.rewrite_count[0] |= steps.rewrite[lane]
         if steps.rewrite_count[0]:
             self.call(REPLACE)
             self.call(FORGET)
@@ -115,5 +127,5 @@ class Loop(NamedTuple):
 
     def start_episode(self, world: World, steps: Steps, lane: int) -> None:
         steps.obs[lane], switched = world.reset(lane)
-        self.switched[lane] |= switched
+        steps.switched[lane] |= switched
         self.episode_return[lane] = 0.0

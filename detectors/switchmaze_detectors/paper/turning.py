@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gym_switchmaze.rules import Array, PerLane, rule
+from gym_switchmaze.rules import PerLane, Scratch, rule
 from gym_switchmaze.runtime.steps import Steps
 from switchmaze_detectors.detector import copy_weights
 from switchmaze_detectors.paper.band import ROUNDING
@@ -41,8 +41,8 @@ class Turning(NamedTuple):
     snapshots: PerLane  # [lane, ring slot, weight]
     headings: PerLane  # over the span that ended at each snapshot
     samples: PerLane
-    latest: Array  # scratch, by weight
-    turns: Array
+    latest: Scratch  # by weight
+    turns: Scratch
 
     @classmethod
     def allocate(cls, lanes: int, span: int, weight_count: int) -> "Turning":

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gym_switchmaze.rules import Array, PerLane, rule
+from gym_switchmaze.rules import Array, PerLane, Scratch, rule
 from gym_switchmaze.runtime import checks
 from gym_switchmaze.runtime.steps import Steps
 from switchmaze_detectors.detector import copy_weights
@@ -18,8 +18,8 @@ class WeightVarianceState(NamedTuple):
     snapshots: PerLane  # [lane, ring slot, weight], at episode ends
     episodes: PerLane
     band: Band
-    sums: Array  # scratch, by weight
-    squares: Array
+    sums: Scratch  # by weight
+    squares: Scratch
 
     def update(self, steps: Steps) -> None:
         window = self.snapshots.shape[1]

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gym_switchmaze.rules import Array, PerLane, aligned_zeros, rule
+from gym_switchmaze.rules import PerLane, Scratch, aligned_zeros, rule
 
 #: The most that a field holds.
 FULL = 2**31 - 1
@@ -23,7 +23,7 @@ class Tally(NamedTuple):
     """Each record has the fields `tag` and `times`, which is 0 if it is free, and its owner's."""
 
     words: PerLane  # [lane, slot, field]
-    records: Array  # the same memory, lane after lane
+    records: Scratch  # the same memory, lane after lane
 
     @classmethod
     def allocate(cls, lanes: int, capacity: int, *fields: str) -> "Tally":

@@ -7,8 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from gym_switchmaze import Switch, SwitchMazeEnv, Transition
-from switchmaze_detectors.detector import AnyDetector, Detector
-from switchmaze_detectors.oracle import Oracle
+from switchmaze_detectors.detector import AnyDetector, Detector, tell_of_switch
 from switchmaze_detectors.watching.history import History, alarms_of, distinct_labels
 
 
@@ -35,8 +34,7 @@ class Monitor:
         episode = len(self._episode_ends)
         self._switches.append(Switch(self.steps, episode, info.get("layout", -1), 0, None))
         for detector in self.detectors:
-            if isinstance(detector, Oracle):
-                detector.tell_of_switch()
+            tell_of_switch(detector)
 
     def observe(self, transition: Transition, weights: Any) -> dict[str, int]:
         """Feed one step. Returns the change's estimated age by the label of each that alarmed."""

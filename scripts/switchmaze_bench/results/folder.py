@@ -1,7 +1,6 @@
 """A results folder: its manifest, its lock, and files that are either whole or absent."""
 
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import PackageNotFoundError, version
@@ -12,6 +11,7 @@ from typing import Any
 import pandas as pd
 from filelock import FileLock, Timeout
 
+from gym_switchmaze.runtime.atomic import replacing
 from switchmaze_bench.spec.grids import FORMULA_STARTS
 
 RESULTS_FORMAT = 1
@@ -76,15 +76,8 @@ def versions() -> dict[str, str]:
 
 
 def write_text(path: Path, text: str) -> None:
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("w", encoding="utf-8", newline="") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(path) as file:
+        file.write(text.encode())
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
