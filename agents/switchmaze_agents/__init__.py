@@ -1,6 +1,7 @@
 """Agents, reactions to alarms, and the loops that train them."""
 
 from switchmaze_agents.agent import Agent, AnyAgent
+from switchmaze_agents.contract import check_agent
 from switchmaze_agents.dyna import DynaQ, DynaQPlus
 from switchmaze_agents.mapper import Mapper
 from switchmaze_agents.random_agent import RandomAgent
@@ -34,6 +35,7 @@ __all__ = [
     "Reset",
     "Sarsa",
     "Shrink",
+    "check_agent",
     "train",
     "train_many",
 ]

@@ -1,6 +1,7 @@
 """Change detectors, and fair scores for them."""
 
 from switchmaze_detectors.auto import Auto
+from switchmaze_detectors.contract import check_detector
 from switchmaze_detectors.detector import AnyDetector, Detector
 from switchmaze_detectors.oracle import Oracle
 from switchmaze_detectors.overdue import Overdue
@@ -50,5 +51,6 @@ __all__ = [
     "Surprise",
     "WeightCusum",
     "WeightVariance",
+    "check_detector",
     "score",
 ]
