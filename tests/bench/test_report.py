@@ -66,7 +66,7 @@ def test_markup_is_escaped():
     assert markdown(table).splitlines()[2:] == [r"| a\_b% \<i\> x\|y |", r"| [1]\(z) \\input |"]
     assert latex(table).splitlines()[5:7] == [
         r"a\_b\% \textless{}i\textgreater{} x\textbar{}y \\",
-        r"{[}1](z) \textbackslash{}input \\",
+        r"{[}1](z) \textbackslash input \\",
     ]
 
 

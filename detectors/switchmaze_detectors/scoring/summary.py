@@ -188,6 +188,7 @@ def _weighted_median(ordered: Array, counts: Array) -> Array:
 
 
 def _wilson(rate: float, count: int) -> tuple[float, float]:
+    """SciPy has this too, but importing scipy.stats costs each command 0.4 s and 40 MB."""
     spread = _Z**2 / count
     reach = math.sqrt(spread * rate * (1 - rate) + spread**2 / 4)
     low, high = ((rate + spread / 2 + sign * reach) / (1 + spread) for sign in (-1, 1))

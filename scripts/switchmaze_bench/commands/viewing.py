@@ -1,13 +1,16 @@
 """`switchmaze show` and `switchmaze list`."""
 
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any
+
+from rich.columns import Columns
+from rich.table import Table
+from rich.text import Text
 
 from gym_switchmaze import SCENARIOS, Settings
 from gym_switchmaze.maze.layout import Cell
 from gym_switchmaze.rendering import draw_text
-from switchmaze_bench.console import console
+from switchmaze_bench.console import console, print_whole
 
 _GAP = 3
 
@@ -26,20 +29,13 @@ def maze_keywords(mazes: list[str] | None, start: Cell | None, goal: Cell | None
 def show(keywords: dict[str, Any], out: Path | None) -> None:
     layouts = Settings.of(**keywords).layouts
     drawings = [
-        [
-            f"Layout {index}",
-            f"path {layout.shortest_path}",
-            *draw_text(layout, None, before).split(),
-        ]
+        Text(f"Layout {index}\npath {layout.shortest_path}\n{draw_text(layout, None, before)}\n")
         for index, (before, layout) in enumerate(zip((None, *layouts), layouts, strict=False))
     ]
-    width = max(len(line) for drawing in drawings for line in drawing) + _GAP
-    abreast = max(console.width // width, 1)
-    for first in range(0, len(drawings), abreast):
-        lines = zip_longest(*drawings[first : first + abreast], fillvalue="")
-        print(
-            *("".join(part.ljust(width) for part in line).rstrip() for line in lines), "", sep="\n"
-        )
+    if layouts[0].shape[1] < console.width:
+        console.print(Columns(drawings, padding=(0, _GAP)))
+    else:
+        console.print(*drawings, sep="\n")
     console.print("# wall, S start, G goal; + new wall, - opened wall, g old goal")
     if out is not None:
         from switchmaze_bench.reporting.plotting import maze_figure, style
@@ -78,6 +74,10 @@ def list_parts() -> None:
         "Detectors": described(DETECTORS) | {f"{RIVER}Class": "From river.drift."} | own,
         "Reactions": {NO_REACTION: "Ignores alarms."} | described(REACTIONS),
     }
+    listing = Table.grid(padding=(0, 2))
     for title, parts in sections.items():
-        console.print(title, style="bold")
-        console.print("".join(f"  {name:<19}{text}\n" for name, text in parts.items()))
+        listing.add_row(title, style="bold")
+        for name, text in parts.items():
+            listing.add_row(f"  {name}", text)
+        listing.add_row()
+    print_whole(listing)

@@ -141,10 +141,10 @@ def _report(
     write_table(out / "seeds.csv", scores.by_seed(main).assign(search_seconds_per_map=search))
     write_table(out / "summary.csv", pooled[SUMMARY_COLUMNS])
     shortest = scores.by_problem(main[:1])["shortest_path"]
-    console.print(f"Problems: {len(shortest):,}. Times are CPU time; brackets span the seeds.\n")
-    print_scores(pooled)
+    title = f"Problems: {len(shortest):,}. Times are CPU time; brackets span the seeds."
+    print_scores(title, pooled)
     console.print(
-        f"Breadth-first search: {shortest.mean():.2f} steps, {1000 * search:.3f} ms a map."
+        f"\nBreadth-first search: {shortest.mean():.2f} steps, {1000 * search:.3f} ms a map."
     )
     if cap and (beyond := (shortest > cap).sum()):
         console.print(
@@ -156,6 +156,5 @@ def _report(
         table = scores.pooled(entries, setting)
         write_table(out / f"sweep-{name}.csv", table)
         draw_sweep(out / f"sweep-{name}.png", table, setting)
-        console.print()
-        print_scores(table, setting)
+        print_scores(f"Sweep of {name}", table, setting)
     return pooled[SUMMARY_COLUMNS]

@@ -9,32 +9,29 @@ import pandas as pd
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
-from rich import box
-from rich.table import Table
 
 from gym_switchmaze import Layout
 from switchmaze_agents.generalize import PLANNERS, Route
-from switchmaze_bench.console import console
+from switchmaze_bench.reporting.display import NOTHING
+from switchmaze_bench.reporting.terminal import print_table
 
 _COLOURS = dict(zip(PLANNERS, ("#e69f00", "#56b4e9", "#0072b2", "#cc79a7"), strict=True))
 _MARKERS = dict(zip(PLANNERS, "s^ov", strict=True))
 _RATES = {"success_rate": "solved", "optimal_rate": "optimal"}
 
 
-def print_scores(pooled: pd.DataFrame, setting: str | None = None) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    table.add_column(setting or "method", overflow="fold")
-    for heading in ("solved %", "optimal %", "steps", "offline s", "ms/map"):
-        table.add_column(heading, justify="right", overflow="fold")
-    for row in pooled.to_dict("records"):
-        table.add_row(
-            row["method"] if setting is None else f"{row['method']} {row[setting]}",
-            *(_with_range(row, rate) for rate in _RATES),
-            f"{row['steps_mean']:.2f}" if row["success_rate"] else "-",
-            f"{row['offline_seconds']:.2f}",
-            f"{1000 * row['seconds_per_map']:.2f}",
-        )
-    console.print(table, "", soft_wrap=False)
+def print_scores(title: str, pooled: pd.DataFrame, setting: str | None = None) -> None:
+    rows = [
+        {
+            setting or "method": " ".join(str(row[key]) for key in ("method", setting) if key),
+            **{f"{label} %": _with_range(row, rate) for rate, label in _RATES.items()},
+            "steps": f"{row['steps_mean']:.2f}" if row["success_rate"] else NOTHING,
+            "offline s": f"{row['offline_seconds']:.2f}",
+            "ms/map": f"{1000 * row['seconds_per_map']:.2f}",
+        }
+        for row in pooled.to_dict("records")
+    ]
+    print_table(title, pd.DataFrame(rows))
 
 
 def draw_example(path: Path, layout: Layout, routes: Mapping[str, tuple[Route, float]]) -> None:

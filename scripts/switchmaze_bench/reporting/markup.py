@@ -5,12 +5,9 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+# What pandas leaves alone. After a line break, LaTeX reads the last two as the break's options.
 _LATEX = str.maketrans(
-    {symbol: f"\\{symbol}" for symbol in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-    # After a line break, LaTeX reads these as the break's options.
-    | {"[": "{[}", "*": "{*}"}
+    {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
 )
 
 
@@ -25,11 +22,5 @@ def markdown(table: pd.DataFrame) -> str:
 
 
 def latex(table: pd.DataFrame) -> str:
-    def line(cells: Iterable[str]) -> str:
-        return " & ".join(cell.translate(_LATEX) for cell in cells) + " \\\\\n"
-
-    return (
-        f"% Needs \\usepackage{{booktabs}}\n\\begin{{tabular}}{{{'l' * len(table.columns)}}}\n"
-        f"\\toprule\n{line(table.columns)}\\midrule\n{''.join(map(line, table.to_numpy()))}"
-        "\\bottomrule\n\\end{tabular}\n"
-    )
+    body = table.to_latex(index=False, escape=True).translate(_LATEX)
+    return f"% Needs \\usepackage{{booktabs}}\n{body}"

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 import pandas as pd
+from rich.table import Table
 
-from switchmaze_bench.console import console, errors
+from switchmaze_bench.console import console, errors, print_whole
 from switchmaze_bench.reporting import display
 from switchmaze_bench.results.tables import Results
 
@@ -12,13 +13,12 @@ _MOST_FAILURES = 10
 
 
 def print_table(title: str, table: pd.DataFrame) -> None:
-    """Aligned text that never wraps or cuts a figure, whatever the terminal's width."""
-    lines = [list(table.columns), *table.to_numpy().tolist()]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    header, *rows = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    """A table of text, under a title."""
+    grid = Table(*table.columns, box=None, pad_edge=False, header_style="underline")
+    for row in table.to_numpy():
+        grid.add_row(*row)
     console.print(f"\n{title}", style="bold")
-    console.print(header, style="underline")
-    console.print("\n".join(rows))
+    print_whole(grid)
 
 
 def print_results(results: Results, out: Path) -> None:
