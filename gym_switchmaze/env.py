@@ -30,7 +30,7 @@ _SUSPICIOUS_REWINDS = 8
 
 
 class SwitchMazeEnv(gym.Env):
-    """A maze that switches between layouts on a schedule. docs/environment.md lists its keywords.
+    """A maze that switches between layouts on a schedule: `gym.make("SwitchMaze-v0")`.
 
     Actions: 0 up, 1 down, 2 left, 3 right. A blocked move stays in place.
 
@@ -43,6 +43,37 @@ class SwitchMazeEnv(gym.Env):
 
     `reset(seed=...)` rewinds the schedule and `reset()` continues it. `info`, `switches`, `layout`
     and `position` are ground truth, for scoring and not for agents.
+
+    Parameters
+    ----------
+    scenario
+        "paper-1" (the default), "paper-2", "blocking" or "shortcut". Other keywords override it.
+    layouts, start, goal
+        A list of anything that `read_layout` takes; (row, column) where they mark none.
+    switch_at, switch_every, switch_rate
+        One of: clock values, a period, or the chance of a switch at each tick.
+    clock, start_at
+        "episodes" (the default) or "steps"; the clock after a seeded reset.
+    observation
+        "local" (the default), "position" or "grid".
+    slip, sensor_noise
+        The chances that a random move replaces the action, and that each viewed cell flips.
+    step_reward, goal_reward, bump_reward
+        By default 0, 1 and 0.
+    render_mode
+        "ansi", "rgb_array" or "human".
+
+    Examples
+    --------
+    >>> env = gym.make("SwitchMaze-v0", layouts=[["S.G"], ["SG."]], clock="steps", switch_at=[1])
+    >>> obs, info = env.reset(seed=0)
+    >>> [env.step(action)[4]["switched"] for action in (2, 3)]
+    [False, True]
+
+    References
+    ----------
+    Yamamoto, Yamaguchi, Saito and Nakanishi, "A recognition method of environmental change on
+    reinforcement learning"; docs/environment.md.
     """
 
     metadata: ClassVar[dict[str, Any]] = {  # type: ignore[misc]

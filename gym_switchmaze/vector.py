@@ -20,7 +20,29 @@ from gym_switchmaze.scenario.settings import MAX_EPISODE_STEPS, Settings
 class SwitchMazeVectorEnv(VectorEnv):
     """Equal, step for step, to a SyncVectorEnv of single envs, and takes their keywords.
 
-    Copies have their own clocks, unless `shared_clock` makes one count all their steps or episodes.
+    Parameters
+    ----------
+    num_envs
+        How many copies. Copy i has the seed `seed + i`.
+    max_episode_steps
+        The time limit; -1 lifts it.
+    autoreset_mode
+        "NextStep", "SameStep" or "Disabled".
+    shared_clock
+        Whether one clock counts all the copies' steps or episodes.
+    render_mode
+        "ansi" or "rgb_array".
+
+    Examples
+    --------
+    >>> envs = gym.make_vec("SwitchMaze-v0", 3, observation="position")
+    >>> obs, infos = envs.reset(seed=0)
+    >>> envs.step([0, 1, 3])[0].tolist()
+    [0, 8, 1]
+
+    References
+    ----------
+    docs/environment.md.
     """
 
     metadata = SwitchMazeEnv.metadata | {

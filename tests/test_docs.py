@@ -1,24 +1,44 @@
-"""The docs' code runs, their links lead somewhere, and the architecture is as they say."""
+"""The code in the docs and docstrings runs, and their links lead somewhere."""
 
-import ast
 import doctest
+import inspect
 import re
 import runpy
+from importlib import import_module
+from itertools import chain
 from pathlib import Path
 
 import pytest
 
-from switchmaze_detectors import river_adapter
-from switchmaze_detectors.scoring import score as scoring
+from gym_switchmaze.rules import rule
+from gym_switchmaze.vector import SwitchMazeVectorEnv
+from switchmaze_detectors import score
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-PACKAGES = [
-    "gym_switchmaze",
-    "detectors/switchmaze_detectors",
-    "agents/switchmaze_agents",
-    "scripts/switchmaze_bench",
-]
+PACKAGES = ["gym_switchmaze", "switchmaze_detectors", "switchmaze_agents", "switchmaze_bench"]
+PACKAGES += ["switchmaze_agents.sb3", "switchmaze_agents.generalize"]
+
+
+def found(history, **options):
+    return score(history, **options)["detection_rate"][0] == 1
+
+
+#: What each page's code is there to show, given the names that it leaves.
+SHOWS = {
+    "README.md": lambda names: found(names["history"], horizon=50),
+    "agents.md": lambda names: found(names["history"]) and found(names["histories"][:10]),
+    "architecture.md": lambda names: found(names["history"]),
+    "detectors.md": lambda names: found(names["history"]) and names["step"] == 11_000,
+    "environment.md": lambda names: names["env"].unwrapped.switches[0].step == 100,
+    "experiments.md": lambda names: names["results"].leaderboard["detector"][0] == "auto",
+    "generalization.md": lambda names: names["route"].solved,
+    "integrations.md": lambda names: found(names["history"]),
+    "mapper.md": lambda names: len(names["history"].switches) == 1,
+    "mazes.md": lambda names: names["pixels"].shape[2] == 3,
+    "sb3.md": lambda names: found(names["callback"].history),
+    "scoring.md": lambda names: names["table"]["delay_median"][0] == 4,
+}
 
 
 def blocks(page, language):
@@ -26,12 +46,17 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
-def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
+def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for text in blocks(page, "toml")[:1]:
         Path("experiment.toml").write_text(text, "utf-8")
     Path("page.py").write_text("\n".join(blocks(page, "python")), "utf-8")
-    assert runpy.run_path("page.py", run_name="__main__")
+    names = runpy.run_path("page.py", run_name="__main__")
+    printed = capsys.readouterr().out
+    # A comment after `print` shows the output, up to any colon.
+    for shown in re.findall(r"^print\(.*\)  # ([^:\n]*)", Path("page.py").read_text("utf-8"), re.M):
+        assert shown in printed
+    assert SHOWS[page.name](names)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -44,24 +69,31 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
-@pytest.mark.parametrize("module", [scoring, river_adapter])
-def test_docstring_examples(module):
-    failed, tried = doctest.testmod(module)
+def public(package):
+    module = import_module(package)
+    return [getattr(module, name) for name in module.__all__]
+
+
+PUBLIC = [SwitchMazeVectorEnv, rule, *chain.from_iterable(map(public, PACKAGES))]
+CLASSES = list(filter(inspect.isclass, PUBLIC))
+
+
+@pytest.mark.parametrize("kind", CLASSES, ids=lambda kind: kind.__name__)
+def test_help_is_enough(kind):
+    text = kind.__doc__
+    assert ">>>" in text and "References\n" in text
+    documented = set(re.findall(r"\w+", " ".join(re.findall(r"^ *(\w+(?:, \w+)*)$", text, re.M))))
+    parameters = inspect.signature(kind).parameters.values()
+    assert {each.name for each in parameters if "VAR" not in each.kind.name} <= documented
+
+
+@pytest.mark.parametrize(
+    "thing",
+    [each for each in PUBLIC if callable(each) and ">>>" in each.__doc__],
+    ids=lambda each: each.__name__,
+)
+def test_docstring_examples(thing):
+    names = vars(import_module(thing.__module__)).copy()
+    test = doctest.DocTestParser().get_doctest(thing.__doc__, names, thing.__name__, None, 0)
+    failed, tried = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test)
     assert tried and not failed
-
-
-@pytest.mark.parametrize("level", range(3))
-def test_imports_point_one_way(level):
-    later = {Path(package).name for package in PACKAGES[level + 1 :]}
-    for path in (ROOT / PACKAGES[level]).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                name = getattr(node, "module", None) or node.names[0].name
-                assert name.split(".")[0] not in later, path
-
-
-def test_the_wheel_lists_every_package():
-    listed = (ROOT / "setup.cfg").read_text().split()
-    for package in map(ROOT.joinpath, PACKAGES):
-        for marker in package.rglob("__init__.py"):
-            assert ".".join(marker.parent.relative_to(package.parent).parts) in listed

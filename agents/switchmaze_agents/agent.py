@@ -22,7 +22,26 @@ MAX_WEIGHTS = 2**25
 
 
 class AnyAgent(Protocol):
-    """All that an agent of your own needs. Weight detectors also read its `weights`."""
+    """All that an agent of your own needs. Weight detectors also read its `weights`.
+
+    `check_agent` holds it to the contract.
+
+    Examples
+    --------
+    >>> import gymnasium as gym
+    >>> from switchmaze_agents import train
+    >>> class Rightward:
+    ...     def act(self, obs):
+    ...         return 3
+    ...
+    ...     def learn(self, transition): ...
+    >>> train(gym.make("SwitchMaze-v0", layouts=[["S..G"]]), Rightward(), episodes=2).steps
+    6
+
+    References
+    ----------
+    docs/integrations.md.
+    """
 
     def act(self, obs: Any) -> Any: ...
 
@@ -31,10 +50,31 @@ class AnyAgent(Protocol):
 
 @dataclass(eq=False)
 class Agent(Part):
-    """An agent whose state has a random `stream` a lane, and three rules that take `Steps`.
+    """The base of agents that are written as rules, and so also run in the compiled loop.
 
+    A subclass's `allocate` returns a state, with a random `stream` for each lane, and three rules:
     `act` fills `steps.action`, `learn` takes the transitions, and `forget` drops whatever depended
-    on the old weights in the lanes where `steps.rewrite` is set.
+    on the old weights in the lanes where `steps.rewrite` is set. `RandomAgent` is the shortest.
+
+    Parameters
+    ----------
+    observation_space, action_space
+        The env's. Actions must be Discrete.
+    seed
+        Of its own random stream.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from switchmaze_agents import Sarsa
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     Sarsa(spaces.Discrete(64), spaces.Discrete(4), alpha=0.5).save(f"{folder}/agent.npz")
+    ...     Agent.load(f"{folder}/agent.npz").label
+    'sarsa(alpha=0.5)'
+
+    References
+    ----------
+    docs/architecture.md.
     """
 
     #: The rules behind the Python methods `act` and `learn`.

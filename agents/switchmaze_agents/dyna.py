@@ -80,7 +80,37 @@ class DynaState(NamedTuple):
 
 @dataclass(eq=False, kw_only=True)
 class DynaQ(TabularAgent):
-    """After each real step, replays `planning_steps` remembered ones."""
+    """Q-learning that, after each real step, replays `planning_steps` remembered ones.
+
+    Parameters
+    ----------
+    observation_space, action_space
+        The env's. Observations are Discrete, or up to 20 zeros and ones; actions are Discrete.
+    seed
+        Of its own random stream.
+    alpha, alpha_decay
+        The step size, and a factor on it after each episode.
+    gamma
+        The discount.
+    epsilon
+        The chance of a uniformly random action.
+    planning_steps
+        Remembered steps replayed after each real one.
+
+    Examples
+    --------
+    >>> import gymnasium as gym
+    >>> from switchmaze_agents import train
+    >>> env = gym.make("SwitchMaze-v0", observation="position")
+    >>> agent = DynaQ(env.observation_space, env.action_space, seed=0)
+    >>> lengths = train(env, agent, episodes=30, seed=0).episode_lengths
+    >>> int(lengths[0]), int(lengths[-1])  # the shortest path is 14
+    (906, 16)
+
+    References
+    ----------
+    Sutton and Barto, Reinforcement Learning: An Introduction, 2nd edition, section 8.2.
+    """
 
     name = "dyna-q"
 
@@ -108,7 +138,39 @@ class DynaQ(TabularAgent):
 
 @dataclass(eq=False, kw_only=True)
 class DynaQPlus(DynaQ):
-    """Plans with the bonus `kappa` * sqrt(steps since the action was tried), and so re-explores."""
+    """Plans with the bonus `kappa` * sqrt(steps since the action was tried), and so re-explores.
+
+    Parameters
+    ----------
+    observation_space, action_space
+        The env's. Observations are Discrete, or up to 20 zeros and ones; actions are Discrete.
+    seed
+        Of its own random stream.
+    alpha, alpha_decay
+        The step size, and a factor on it after each episode.
+    gamma
+        The discount.
+    epsilon
+        The chance of a uniformly random action.
+    planning_steps
+        Remembered steps replayed after each real one.
+    kappa
+        The size of the bonus. Untried actions are modelled as self-loops with no reward.
+
+    Examples
+    --------
+    >>> import gymnasium as gym
+    >>> from switchmaze_agents import train
+    >>> env = gym.make("SwitchMaze-v0", observation="position")
+    >>> agent = DynaQPlus(env.observation_space, env.action_space, seed=0)
+    >>> lengths = train(env, agent, episodes=30, seed=0).episode_lengths
+    >>> int(lengths[0]), int(lengths[-1])  # the shortest path is 14
+    (2500, 16)
+
+    References
+    ----------
+    Sutton and Barto, Reinforcement Learning: An Introduction, 2nd edition, section 8.3.
+    """
 
     name = "dyna-q-plus"
 

@@ -27,7 +27,29 @@ class RandomState(NamedTuple):
 
 
 class RandomAgent(Agent):
-    """Takes uniformly random actions, whatever it observes."""
+    """Takes uniformly random actions, whatever it observes.
+
+    Parameters
+    ----------
+    observation_space, action_space
+        The env's. Actions must be Discrete.
+    seed
+        Of its own random stream.
+
+    Examples
+    --------
+    >>> import gymnasium as gym
+    >>> from switchmaze_agents import train
+    >>> env = gym.make("SwitchMaze-v0")
+    >>> agent = RandomAgent(env.observation_space, env.action_space, seed=0)
+    >>> lengths = train(env, agent, episodes=30, seed=0).episode_lengths
+    >>> int(lengths[0]), int(lengths[-1])  # the shortest path is 14
+    (113, 522)
+
+    References
+    ----------
+    docs/agents.md.
+    """
 
     name = "random"
     uses_symbols = False

@@ -129,8 +129,36 @@ class SGAState(NamedTuple):
 class SGA(Agent):
     """A policy-gradient agent with one sigmoid unit an action, no bias, and an eligibility trace.
 
-    `alpha` is the learning rate, `gamma` the trace's decay and `baseline` the paper's b. The trace
-    survives the end of an episode. Box observations are flattened, and Discrete ones are one-hot.
+    SGA stands for stochastic gradient ascent. Box observations are flattened, and Discrete ones are
+    one-hot.
+
+    Parameters
+    ----------
+    observation_space, action_space
+        The env's. Actions must be Discrete.
+    seed
+        Of its own random stream.
+    alpha
+        The learning rate.
+    gamma
+        The decay of the trace, which survives the end of an episode.
+    baseline
+        The paper's b, which is taken off each reward.
+
+    Examples
+    --------
+    >>> import gymnasium as gym
+    >>> from switchmaze_agents import train
+    >>> env = gym.make("SwitchMaze-v0")
+    >>> agent = SGA(env.observation_space, env.action_space, seed=0)
+    >>> lengths = train(env, agent, episodes=1500, seed=0).episode_lengths
+    >>> int(lengths[0]), int(lengths[-1])  # the shortest path is 14
+    (113, 30)
+
+    References
+    ----------
+    Yamamoto, Yamaguchi, Saito and Nakanishi, "A recognition method of environmental change on
+    reinforcement learning", equations 1 to 7, after Kimura et al. (1995).
     """
 
     name = "sga"

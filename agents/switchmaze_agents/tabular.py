@@ -176,7 +176,37 @@ class TabularAgent(Agent):
 
 
 class QLearning(TabularAgent):
-    """Moves Q(s, a) toward r + gamma max Q(s', ·)."""
+    """Moves Q(s, a) toward r + gamma max Q(s', ·).
+
+    It is ε-greedy on a table that starts at zero and serves as `weights`, `[state, action]`.
+
+    Parameters
+    ----------
+    observation_space, action_space
+        The env's. Observations are Discrete, or up to 20 zeros and ones; actions are Discrete.
+    seed
+        Of its own random stream.
+    alpha, alpha_decay
+        The step size, and a factor on it after each episode.
+    gamma
+        The discount.
+    epsilon
+        The chance of a uniformly random action.
+
+    Examples
+    --------
+    >>> import gymnasium as gym
+    >>> from switchmaze_agents import train
+    >>> env = gym.make("SwitchMaze-v0", observation="position")
+    >>> agent = QLearning(env.observation_space, env.action_space, seed=0)
+    >>> lengths = train(env, agent, episodes=200, seed=0).episode_lengths
+    >>> int(lengths[0]), int(lengths[-1])  # the shortest path is 14
+    (512, 18)
+
+    References
+    ----------
+    Sutton and Barto, Reinforcement Learning: An Introduction, 2nd edition, section 6.5.
+    """
 
     name = "q-learning"
 
@@ -185,7 +215,37 @@ class QLearning(TabularAgent):
 
 
 class Sarsa(TabularAgent):
-    """Moves Q(s, a) toward r + gamma Q(s', a'), where a' is the action it then takes."""
+    """Moves Q(s, a) toward r + gamma Q(s', a'), where a' is the action it then takes.
+
+    It is ε-greedy on a table that starts at zero and serves as `weights`, `[state, action]`.
+
+    Parameters
+    ----------
+    observation_space, action_space
+        The env's. Observations are Discrete, or up to 20 zeros and ones; actions are Discrete.
+    seed
+        Of its own random stream.
+    alpha, alpha_decay
+        The step size, and a factor on it after each episode.
+    gamma
+        The discount.
+    epsilon
+        The chance of a uniformly random action.
+
+    Examples
+    --------
+    >>> import gymnasium as gym
+    >>> from switchmaze_agents import train
+    >>> env = gym.make("SwitchMaze-v0", observation="position")
+    >>> agent = Sarsa(env.observation_space, env.action_space, seed=0)
+    >>> lengths = train(env, agent, episodes=200, seed=0).episode_lengths
+    >>> int(lengths[0]), int(lengths[-1])  # the shortest path is 14
+    (512, 18)
+
+    References
+    ----------
+    Sutton and Barto, Reinforcement Learning: An Introduction, 2nd edition, section 6.4.
+    """
 
     name = "sarsa"
 

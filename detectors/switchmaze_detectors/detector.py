@@ -17,7 +17,22 @@ from gym_switchmaze.runtime.symbols import symbol_of
 
 
 class AnyDetector(Protocol):
-    """All that a detector of your own needs."""
+    """All that a detector of your own needs. `check_detector` holds it to the contract.
+
+    It may also have `label`, `uses_weights`, `change_age` and `test_steps`.
+
+    Examples
+    --------
+    >>> class Penalised:
+    ...     def update(self, transition, weights):
+    ...         return transition.reward < 0
+    >>> Penalised().update(Transition(0, 1, -1.0, 0, False, False), None)
+    True
+
+    References
+    ----------
+    docs/integrations.md.
+    """
 
     def update(self, transition: Transition, weights: Any) -> bool:
         """See one step and the agent's weights after it. Return True to raise an alarm."""
@@ -72,15 +87,44 @@ class Listener(Part):
 
 @dataclass(eq=False)
 class Detector(Listener):
-    """A detector whose state has the rule `update(steps)`, which calls `steps.raise_alarm`."""
+    """The base of detectors that are written as a rule, and so also run in the compiled loop.
+
+    A subclass is a dataclass of settings. Its `allocate` returns a state whose rule `update(steps)`
+    calls `steps.raise_alarm`. `Detector.load` opens any detector's checkpoint.
+
+    Attributes
+    ----------
+    uses_symbols
+        Set it to read `steps.obs`, `steps.action` and `steps.next_obs`.
+    uses_weights
+        Set it to read `steps.weights`.
+    change_age
+        After an alarm: how many steps ago the change seems to have begun, that step being 1.
+
+    Examples
+    --------
+    >>> from typing import NamedTuple
+    >>> @rule
+    ... class PenaltyState(NamedTuple):
+    ...     def update(self, steps):
+    ...         for lane in range(steps.active[0]):
+    ...             if steps.reward[lane] < 0:
+    ...                 steps.raise_alarm(lane, 1)
+    >>> class Penalised(Detector):
+    ...     def allocate(self, lanes, weight_count):
+    ...         return PenaltyState()
+    >>> Penalised().update(Transition(0, 1, -1.0, 0, False, False))
+    True
+
+    References
+    ----------
+    docs/architecture.md.
+    """
 
     #: The label of a detector that is told of the true switches, in `steps.switched`.
     sees_switches: ClassVar[bool] = False
     _rules = ("update",)
-
-    def __post_init__(self) -> None:
-        #: After an alarm: how many steps ago the change seems to have begun, that step being 1.
-        self.change_age = 0
+    change_age = 0
 
     def update(self, transition: Transition, weights: Any = None) -> bool:
         """See one step and the agent's weights after it. Returns True on an alarm."""

@@ -82,6 +82,27 @@ class Overdue(BudgetDetector):
     """Learns how long episodes last, and alarms as soon as one runs far past that.
 
     It reads no observations, rewards or weights. It assumes that a long episode is a bad one.
+
+    Parameters
+    ----------
+    false_alarms_per_10k
+        The alarms that you accept in 10,000 steps of a world that does not change, from 1e-6 to
+        100. A larger budget gives earlier alarms.
+
+    Examples
+    --------
+    >>> import gymnasium as gym
+    >>> from switchmaze_agents import SGA, train
+    >>> env = gym.make("SwitchMaze-v0", switch_at=[1500])
+    >>> agent = SGA(env.observation_space, env.action_space, seed=0)
+    >>> history = train(env, agent, [Overdue()], episodes=1520, seed=0)
+    >>> alarms, switch = history.alarms["overdue"].steps, history.switches[0].step
+    >>> int(alarms[alarms > switch][0] - switch)  # the delay, in steps
+    260
+
+    References
+    ----------
+    Ours; docs/detectors.md.
     """
 
     name = "overdue"

@@ -17,12 +17,27 @@ INTERVALS = {"reward": 1, "episode-length": 1, "weight-movement": 20}
 class River:
     """Gives a river drift detector one value of the `signal` every `interval`.
 
-    `detector` is an object such as `river.drift.ADWIN()`, or the name of a class in `river.drift`
-    followed by its parameters. The value is the interval's mean reward, its mean episode length,
-    or the mean absolute change of the weights across it.
+    Parameters
+    ----------
+    detector
+        An object such as `river.drift.ADWIN()`, or the name of a class in `river.drift`, whose
+        parameters then follow as keywords.
+    signal
+        The interval's mean "reward", its mean "episode-length", or "weight-movement": the mean
+        absolute change of the weights across it.
+    interval
+        By default 1 step, 1 episode and 20 steps for those three.
 
-    >>> River("ADWIN", "episode-length", delta=0.01).label
-    'river-adwin(episode-length, delta=0.01)'
+    Examples
+    --------
+    >>> detector = River("PageHinkley", threshold=5)
+    >>> steps = [Transition(0, 0, float(step < 50), 0, False, False) for step in range(70)]
+    >>> [number for number, step in enumerate(steps, 1) if detector.update(step)]
+    [56]
+
+    References
+    ----------
+    https://riverml.xyz; docs/integrations.md.
     """
 
     def __init__(

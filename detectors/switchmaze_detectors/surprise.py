@@ -336,8 +336,30 @@ def joint(contradiction: float, other: float) -> float:
 class Surprise(BudgetDetector):
     """Learns what follows each observation and action, and alarms when that stops holding.
 
-    It needs discrete observations and actions. It remembers up to `capacity` transitions, and
-    forgets the rarest to make room.
+    It needs discrete observations and actions.
+
+    Parameters
+    ----------
+    false_alarms_per_10k
+        The alarms that you accept in 10,000 steps of a world that does not change, from 1e-6 to
+        100. A larger budget gives earlier alarms.
+    capacity
+        The transitions that it keeps, at about 48 bytes each. Past that it forgets the rarest.
+
+    Examples
+    --------
+    >>> import gymnasium as gym
+    >>> from switchmaze_agents import SGA, train
+    >>> env = gym.make("SwitchMaze-v0", switch_at=[1500])
+    >>> agent = SGA(env.observation_space, env.action_space, seed=0)
+    >>> history = train(env, agent, [Surprise()], episodes=1520, seed=0)
+    >>> alarms, switch = history.alarms["surprise"].steps, history.switches[0].step
+    >>> int(alarms[alarms > switch][0] - switch)  # the delay, in steps
+    3
+
+    References
+    ----------
+    Ours; docs/detectors.md gives the method, and where it fails.
     """
 
     name = "surprise"

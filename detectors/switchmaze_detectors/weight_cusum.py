@@ -97,7 +97,29 @@ def moved(steps: Steps, lane: int, snapshot: Array) -> float:
 
 
 class WeightCusum(BudgetDetector):
-    """Sums up how far the weights' movement stays below, or above, its usual size."""
+    """Sums up how far the weights' movement stays below, or above, its usual size.
+
+    Parameters
+    ----------
+    false_alarms_per_10k
+        The alarms that you accept in 10,000 steps of a world that does not change, from 1e-6 to
+        100. A larger budget gives earlier alarms.
+
+    Examples
+    --------
+    >>> import gymnasium as gym
+    >>> from switchmaze_agents import SGA, train
+    >>> env = gym.make("SwitchMaze-v0", switch_at=[1500])
+    >>> agent = SGA(env.observation_space, env.action_space, seed=0)
+    >>> history = train(env, agent, [WeightCusum()], episodes=1520, seed=0)
+    >>> alarms, switch = history.alarms["weight-cusum"].steps, history.switches[0].step
+    >>> int(alarms[alarms > switch][0] - switch)  # the delay, in steps
+    162
+
+    References
+    ----------
+    Ours, on Page's cumulative sum; docs/detectors.md.
+    """
 
     name = "weight-cusum"
     uses_weights = True

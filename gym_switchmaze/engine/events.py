@@ -16,14 +16,31 @@ ALARM = 3  # the detector, the estimated age of the change
 
 
 class Switch(NamedTuple):
-    """A switch that really happened."""
+    """A switch that really happened.
 
-    #: Steps and episodes completed before it; step `step + 1` is the first in the new layout.
+    Attributes
+    ----------
+    step, episode
+        Steps and episodes completed before it; step `step + 1` is the first in the new world.
+    layout, shortest_path
+        The new layout's index, and the length of its shortest path.
+    floor
+        Steps until the old world would first have given another outcome; None if it has not yet.
+
+    Examples
+    --------
+    >>> Switch(step=1000, episode=20, layout=1, shortest_path=16, floor=3).floor
+    3
+
+    References
+    ----------
+    docs/scoring.md.
+    """
+
     step: int
     episode: int
     layout: int
     shortest_path: int
-    #: Steps until the old layout would first have given another outcome; None if it has not yet.
     floor: int | None
 
 

@@ -17,8 +17,25 @@ MAX_CELLS = 2048 * 2048
 class Layout:
     """An immutable, solvable maze. Cells are (row, column), counted from 0 at the top left.
 
-    `walls` is True where blocked, `views` holds each cell's view code, and `distances` the moves
-    from each cell to the goal (-1 for walls and cells cut off from it).
+    `views` holds each cell's view code, and `distances` the moves from each cell to the goal (-1
+    for walls and cells cut off from it). `read_layout` makes one from text, arrays and files.
+
+    Parameters
+    ----------
+    walls
+        Rows of cells, True where blocked.
+    start, goal
+        Two free cells, with a route between them.
+
+    Examples
+    --------
+    >>> layout = Layout([[0, 1, 0], [0, 0, 0]], start=(0, 0), goal=(0, 2))
+    >>> layout.rows(), layout.shortest_path
+    (['S#G', '...'], 4)
+
+    References
+    ----------
+    docs/mazes.md.
     """
 
     def __init__(self, walls: ArrayLike, start: Cell, goal: Cell) -> None:

@@ -34,7 +34,27 @@ DEFAULTS: dict[str, Any] = {
 
 @dataclass(frozen=True)
 class Settings:
-    """Everything that defines a changing maze. Build one with `Settings.of(**env_keywords)`."""
+    """Everything that defines a changing maze. Build one with `Settings.of(**env_keywords)`.
+
+    Attributes
+    ----------
+    name
+        The scenario's, or "custom".
+    layouts, schedule
+        The mazes, and when one follows another.
+    observation, slip, sensor_noise, goal_reward, step_reward, bump_reward
+        As the keywords of `SwitchMazeEnv`.
+
+    Examples
+    --------
+    >>> maze = Settings.of(scenario="blocking", slip=0.1)
+    >>> maze.shape, maze.schedule.switch_at
+    ((6, 9), (1000,))
+
+    References
+    ----------
+    docs/environment.md.
+    """
 
     name: str
     layouts: tuple[Layout, ...]

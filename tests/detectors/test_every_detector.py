@@ -9,6 +9,7 @@ import pytest
 from gym_switchmaze import Transition
 from switchmaze_agents import SGA, train
 from switchmaze_detectors import DETECTORS, Detector
+from switchmaze_detectors.detector import tell_of_switch
 
 pytestmark = pytest.mark.parametrize("kind", DETECTORS.values())
 
@@ -51,6 +52,23 @@ def test_a_steady_stream_raises_no_alarm(kind, offset, slope):
     for step in range(5000):
         weights = offset + slope * step * np.array([1, -2, 0, 0.3])
         assert detector.update(transition(step, offset + slope), weights) is False
+
+
+def test_it_alarms_soon_after_a_blatant_change_and_not_before(kind):
+    """Episodes grow from 7 steps to 70, lead elsewhere, and set the weights racing."""
+    detector, rng, weights = kind(), np.random.default_rng(0), np.zeros(4)
+    alarms = []
+    for step in range(14_000 + 140):
+        changed = step >= 14_000
+        if step == 14_000:
+            tell_of_switch(detector)
+        seen = transition(step)
+        if changed:
+            seen = seen._replace(next_obs=9, terminated=step % 70 == 69)
+        weights = weights + (rng.normal(size=4) if changed else 0.001)
+        if detector.update(seen, weights):
+            alarms.append(step)
+    assert alarms and alarms[0] >= 14_000
 
 
 def test_a_saved_detector_continues_exactly(kind, recording, tmp_path):

@@ -14,7 +14,26 @@ class PlannerAgent:
     """Follows a planner's route. It sees the whole map, so the env needs `observation="grid"`.
 
     It plans again when the map changes, or when it is in a cell that no route of its has passed.
-    If sensor noise hides every way to the goal, it moves at random.
+
+    Parameters
+    ----------
+    planner
+        A planner that is ready to solve.
+    seed
+        Of its random moves, for when sensor noise hides every way to the goal.
+
+    Examples
+    --------
+    >>> import gymnasium as gym
+    >>> from switchmaze_agents import train
+    >>> from switchmaze_agents.generalize import QLearningPlanner
+    >>> env = gym.make("SwitchMaze-v0", observation="grid")
+    >>> train(env, PlannerAgent(QLearningPlanner()), episodes=1).steps
+    14
+
+    References
+    ----------
+    docs/generalization.md.
     """
 
     def __init__(self, planner: Planner, seed: Seed = 0) -> None:

@@ -18,7 +18,24 @@ _DRAWS_PER_MAP = 100
 
 
 class TrainingSets(NamedTuple):
-    """Set A trains the CNN and set B the second net. The maps of set A share a shape."""
+    """The maps on which planners train.
+
+    Attributes
+    ----------
+    a
+        For the CNN. They share a shape.
+    b
+        For the second net.
+
+    Examples
+    --------
+    >>> [len(each) for each in training_sets(size=8, seed=0)]
+    [900, 100]
+
+    References
+    ----------
+    docs/generalization.md.
+    """
 
     a: list[Layout]
     b: list[Layout]

@@ -23,7 +23,25 @@ SARSA_ALPHAS = (0.5, 0.02)
 
 @dataclass(eq=False, kw_only=True)
 class Iima(Planner):
-    """Iima and Onishi: a CNN's model of the map, value iteration on it, and the second net."""
+    """Iima and Onishi: a CNN's model of the map, value iteration on it, and the second net.
+
+    Parameters
+    ----------
+    seed
+        Of its training and its exploration.
+    reward_head
+        Whether the CNN predicts rewards as "classes" or by "regression".
+
+    Examples
+    --------
+    >>> Iima().train().solve(["S#G", "..."]).steps
+    4
+
+    References
+    ----------
+    As in Yamane and Yamauchi, 深層学習と強化学習の融合における汎化学習;
+    docs/generalization.md.
+    """
 
     name = "iima"
     has_second_net = True
@@ -95,7 +113,24 @@ class _TablePlanner(Planner):
 
 @dataclass(eq=False, kw_only=True)
 class QLearningPlanner(_TablePlanner):
-    """Q-learning, then the greedy path. The maze has no noise, so the step size is 1."""
+    """Q-learning, then the greedy path. The maze has no noise, so the step size is 1.
+
+    Parameters
+    ----------
+    seed
+        Of its training and its exploration.
+    epsilon
+        The chance of a random move while it learns a map.
+
+    Examples
+    --------
+    >>> QLearningPlanner().solve(["S#G", "..."]).steps
+    4
+
+    References
+    ----------
+    Yamane and Yamauchi, 深層学習と強化学習の融合における汎化学習; docs/generalization.md.
+    """
 
     name = "q-learning"
 
@@ -108,7 +143,24 @@ class QLearningPlanner(_TablePlanner):
 
 
 class SarsaPlanner(_TablePlanner):
-    """SARSA with a large ε, then the greedy path."""
+    """SARSA with a large ε, then the greedy path.
+
+    Parameters
+    ----------
+    seed
+        Of its training and its exploration.
+    epsilon
+        The chance of a random move while it learns a map.
+
+    Examples
+    --------
+    >>> SarsaPlanner().solve(["S#G", "..."]).steps
+    4
+
+    References
+    ----------
+    Yamane and Yamauchi, 深層学習と強化学習の融合における汎化学習; docs/generalization.md.
+    """
 
     name = "sarsa"
 
@@ -129,7 +181,24 @@ class SarsaPlanner(_TablePlanner):
 
 
 class Yamane(SarsaPlanner):
-    """Yamane and Yamauchi: SARSA with a large ε, then the second net."""
+    """Yamane and Yamauchi: SARSA with a large ε, then the second net.
+
+    Parameters
+    ----------
+    seed
+        Of its training and its exploration.
+    epsilon
+        The chance of a random move while it learns a map.
+
+    Examples
+    --------
+    >>> Yamane().train().solve(["S#G", "..."]).steps
+    4
+
+    References
+    ----------
+    Yamane and Yamauchi, 深層学習と強化学習の融合における汎化学習; docs/generalization.md.
+    """
 
     name = "yamane"
     has_second_net = True

@@ -20,7 +20,25 @@ UPDATES = 600
 
 @dataclass(eq=False, kw_only=True)
 class Planner(Part):
-    """Finds a path on a map that it has not met before. It sees the whole map."""
+    """Finds a path on a map that it has not met before. It sees the whole map.
+
+    This is the base of the four planners. `Planner.load` opens any of them.
+
+    Parameters
+    ----------
+    seed
+        Of its training and its exploration.
+
+    Examples
+    --------
+    >>> from switchmaze_agents.generalize import QLearningPlanner
+    >>> [route.steps for route in QLearningPlanner().solve_many([["S.G"], ["S#G", "..."]])]
+    [2, 4]
+
+    References
+    ----------
+    Yamane and Yamauchi, 深層学習と強化学習の融合における汎化学習; docs/generalization.md.
+    """
 
     #: The second net's action for each rank code, once trained.
     _choices: ClassVar[Any] = None

@@ -20,7 +20,24 @@ _BATCH_CELLS = 2**17
 
 
 class Route(NamedTuple):
-    """A walk from the start: `actions[i]` leads from `cells[i]` to `cells[i + 1]`."""
+    """A walk from the start.
+
+    Attributes
+    ----------
+    cells, actions
+        `actions[i]` leads from `cells[i]` to `cells[i + 1]`.
+    solved
+        Whether it ends at the goal.
+
+    Examples
+    --------
+    >>> Route(cells=[(0, 0), (0, 1)], actions=[3], solved=True).steps
+    1
+
+    References
+    ----------
+    docs/generalization.md.
+    """
 
     cells: list[Cell]
     actions: list[int]

@@ -108,8 +108,31 @@ class MapperState(NamedTuple):
 class Mapper(Agent):
     """Maps the maze from the 8-cell view, finds the goal, and follows the shortest route to it.
 
-    It takes the end of an episode by termination as the goal, and ignores rewards. Its map holds
-    any maze of up to `max_size` rows and columns; in a larger one, distant cells share an entry.
+    It takes the end of an episode by termination as the goal, and ignores rewards.
+
+    Parameters
+    ----------
+    observation_space, action_space
+        The maze's, with the 8-cell view.
+    seed
+        Of its own random stream.
+    max_size
+        The most rows and columns that its map holds. In a larger maze, distant cells share an
+        entry.
+
+    Examples
+    --------
+    >>> import gymnasium as gym
+    >>> from switchmaze_agents import train
+    >>> env = gym.make("SwitchMaze-v0")
+    >>> agent = Mapper(env.observation_space, env.action_space, seed=0)
+    >>> lengths = train(env, agent, episodes=10, seed=0).episode_lengths
+    >>> int(lengths[0]), int(lengths[-1])  # the shortest path is 14
+    (58, 14)
+
+    References
+    ----------
+    Ours; docs/mapper.md.
     """
 
     name = "mapper"

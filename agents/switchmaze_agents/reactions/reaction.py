@@ -14,10 +14,25 @@ from switchmaze_detectors.detector import Listener
 
 @dataclass(eq=False)
 class Reaction(Listener):
-    """A reaction whose state has `origin`, the weights of an untrained agent, and two rules.
+    """The base of reactions that are written as rules, and so also run in the compiled loop.
 
-    `watch` sees every step and alarm, and may call `steps.ask_to_rewrite`. `replace` then changes
-    `steps.weights` in the lanes that asked, or clears `steps.rewrite` where it only read them.
+    A subclass's `allocate` returns a state with `origin`, the weights of an untrained agent, and
+    two rules. `watch` sees every step and alarm, and may call `steps.ask_to_rewrite`. `replace`
+    then changes `steps.weights` in the lanes that asked, or clears `steps.rewrite` where it only
+    read them.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from switchmaze_agents import Shrink
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     Shrink(keep=0.5).save(f"{folder}/reaction.npz")
+    ...     Reaction.load(f"{folder}/reaction.npz").label
+    'shrink(keep=0.5)'
+
+    References
+    ----------
+    docs/architecture.md.
     """
 
     _rules = ("watch", "replace")

@@ -175,10 +175,35 @@ class RecallState(NamedTuple):
 class Recall(Reaction):
     """Restores the policy of a world that it has met, from a library of at most `capacity`.
 
-    It decides over the `trial_steps` after an alarm. In a new world the policy carries over whole,
-    unless it makes less than half of its usual progress; then only the fraction `keep` does. By
-    default that is 0.4, or nothing for a table of values, whose choices scaling would not alter.
-    A policy that later gets stuck is cut back in the same way.
+    In a new world the policy carries over whole, unless it makes less than half of its usual
+    progress. Then, or if it later gets stuck, it is cut back.
+
+    Parameters
+    ----------
+    capacity
+        Worlds in the library. A new one takes the place of that unused for longest.
+    keep
+        The fraction of its weights that a policy keeps when cut back. By default it is 0.4, or
+        nothing for a table of values, whose choices scaling would not alter.
+    trial_steps
+        Steps after an alarm over which it decides which world this is.
+
+    Examples
+    --------
+    >>> import gymnasium as gym
+    >>> from switchmaze_agents import QLearning, train
+    >>> from switchmaze_detectors import Auto
+    >>> layouts = [["S....", "####.", "G...."], ["S....", ".####", "G...."]]
+    >>> env = gym.make("SwitchMaze-v0", layouts=layouts, observation="position", switch_every=900)
+    >>> def steps(reaction):
+    ...     agent = QLearning(env.observation_space, env.action_space, seed=0)
+    ...     return train(env, agent, [Auto()], episodes=5400, seed=0, reaction=reaction).steps
+    >>> steps(Recall()) < steps(None)
+    True
+
+    References
+    ----------
+    After RL-CD (da Silva et al. 2006); docs/agents.md gives the method.
     """
 
     name = "recall"

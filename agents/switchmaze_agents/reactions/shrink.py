@@ -37,7 +37,29 @@ class ShrinkState(NamedTuple):
 
 @dataclass(eq=False, kw_only=True)
 class Shrink(Reaction):
-    """On an alarm, keeps the fraction `keep` of what the weights have learned."""
+    """On an alarm, keeps the fraction `keep` of what the weights have learned.
+
+    Parameters
+    ----------
+    keep
+        From 0, which resets them, to 1.
+
+    Examples
+    --------
+    >>> from gymnasium.spaces import Discrete
+    >>> from gym_switchmaze import Transition
+    >>> from switchmaze_agents import QLearning
+    >>> agent = QLearning(Discrete(1), Discrete(2))
+    >>> agent.weights = [[1.0, 4.0]]
+    >>> Shrink(keep=0.5).update(Transition(0, 0, 0.0, 0, False, False), change_age=1, agent=agent)
+    True
+    >>> agent.weights.tolist()
+    [[0.5, 2.0]]
+
+    References
+    ----------
+    docs/agents.md.
+    """
 
     name = "shrink"
 
@@ -51,7 +73,24 @@ class Shrink(Reaction):
 
 
 class Reset(Reaction):
-    """On an alarm, starts learning again from untrained weights."""
+    """On an alarm, starts learning again from untrained weights.
+
+    Examples
+    --------
+    >>> from gymnasium.spaces import Discrete
+    >>> from gym_switchmaze import Transition
+    >>> from switchmaze_agents import QLearning
+    >>> agent = QLearning(Discrete(1), Discrete(2))
+    >>> agent.weights = [[1.0, 4.0]]
+    >>> Reset().update(Transition(0, 0, 0.0, 0, False, False), change_age=1, agent=agent)
+    True
+    >>> agent.weights.tolist()
+    [[0.0, 0.0]]
+
+    References
+    ----------
+    docs/agents.md.
+    """
 
     name = "reset"
 

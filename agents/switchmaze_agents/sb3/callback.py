@@ -24,9 +24,30 @@ from switchmaze_detectors.watching.monitor import checked_detectors
 class DetectorCallback(BaseCallback):
     """Runs detectors on each copy's raw transitions, and on the weights after each update.
 
-    Alarms that several copies raise about one change count as one. It calls
-    `on_alarm(detector_label, timestep)` and sets off the `reaction`. Afterwards, pass `history` to
-    `score`. docs/sb3.md has the details.
+    Alarms that several copies raise about one change count as one. Afterwards, pass `history` to
+    `score`.
+
+    Parameters
+    ----------
+    detectors
+        A list of objects with `update(transition, weights)`.
+    on_alarm
+        Called with the detector's label and the timestep, for each alarm.
+    reaction
+        Such as `Recall()`. It treats the policy's parameters as the agent's weights.
+
+    Examples
+    --------
+    >>> from stable_baselines3 import A2C
+    >>> from switchmaze_agents.sb3 import make_vec_env
+    >>> from switchmaze_detectors import Oracle
+    >>> model = A2C("MlpPolicy", make_vec_env(4, clock="steps", switch_at=[100]), seed=0)
+    >>> model = model.learn(200, DetectorCallback([Oracle()], on_alarm=print))
+    oracle 104
+
+    References
+    ----------
+    docs/sb3.md.
     """
 
     def __init__(

@@ -42,8 +42,31 @@ def make_vec_env(
 class SwitchMazeVecEnv(VecEnv):
     """Copies of the maze, with the episode statistics that a `Monitor` would add.
 
-    They share a clock, which counts as SB3's timesteps do. With `shared_clock=False` it is equal,
-    step for step, to a DummyVecEnv of single envs.
+    It takes the single env's keywords too.
+
+    Parameters
+    ----------
+    n_envs, seed
+        How many copies. Copy i has the seed `seed + i`.
+    shared_clock
+        Whether one clock counts as SB3's timesteps do. Without it, this equals a DummyVecEnv of
+        single envs, step for step.
+    max_episode_steps
+        The time limit; -1 lifts it.
+    render_mode
+        "rgb_array" or None.
+
+    Examples
+    --------
+    >>> env = SwitchMazeVecEnv(4, seed=0, clock="steps")
+    >>> obs = env.reset()
+    >>> obs, rewards, dones, infos = env.step(np.zeros(4, int))
+    >>> env.clock
+    4
+
+    References
+    ----------
+    docs/sb3.md.
     """
 
     def __init__(

@@ -25,7 +25,33 @@ class EpisodeAngleState(NamedTuple):
 
 @dataclass(eq=False, kw_only=True)
 class EpisodeAngle(BandDetector):
-    """After each episode, tests the angle between the last `window` episodes and those before."""
+    """After each episode, tests the angle between the last `window` episodes and those before.
+
+    Over a span, each weight moves along the vector (1, Δw). The angles are averaged.
+
+    Parameters
+    ----------
+    window
+        Episodes in a span.
+    band, level
+        It alarms outside the prediction interval, at `level`, of the last `band` values.
+
+    Examples
+    --------
+    >>> import gymnasium as gym
+    >>> from switchmaze_agents import SGA, train
+    >>> env = gym.make("SwitchMaze-v0", switch_at=[1500])
+    >>> agent = SGA(env.observation_space, env.action_space, seed=2)
+    >>> history = train(env, agent, [EpisodeAngle()], episodes=1520, seed=2)
+    >>> alarms, switch = history.alarms["episode-angle"].steps, history.switches[0].step
+    >>> int(alarms[alarms > switch][0] - switch)  # the delay, in steps
+    3020
+
+    References
+    ----------
+    Yamamoto, Yamaguchi, Saito and Nakanishi, "A recognition method of environmental change on
+    reinforcement learning", section 3.1.2: method 2.
+    """
 
     name = "episode-angle"
 

@@ -38,7 +38,29 @@ class EpisodeLengthState(NamedTuple):
 class EpisodeLength(Detector):
     """After each episode, compares the last `window` lengths with the `window` before them.
 
-    It alarms if their mean is outside the earlier mean ± z·s, z being `level`'s normal quantile.
+    Parameters
+    ----------
+    window
+        Episodes in each of the two groups.
+    level
+        It alarms if the later mean is outside the earlier mean ± z·s, z being this level's normal
+        quantile.
+
+    Examples
+    --------
+    >>> import gymnasium as gym
+    >>> from switchmaze_agents import SGA, train
+    >>> env = gym.make("SwitchMaze-v0", switch_at=[1500])
+    >>> agent = SGA(env.observation_space, env.action_space, seed=0)
+    >>> history = train(env, agent, [EpisodeLength()], episodes=1520, seed=0)
+    >>> alarms, switch = history.alarms["episode-length"].steps, history.switches[0].step
+    >>> int(alarms[alarms > switch][0] - switch)  # the delay, in steps
+    270
+
+    References
+    ----------
+    Yamamoto, Yamaguchi, Saito and Nakanishi, "A recognition method of environmental change on
+    reinforcement learning", section 3.2: method 0.
     """
 
     name = "episode-length"

@@ -39,6 +39,29 @@ class StepAngle(BandDetector):
 
     The logarithm is our addition: when rewards stop the angle shrinks toward zero, which a linear
     band rarely excludes.
+
+    Parameters
+    ----------
+    interval
+        Steps between tests.
+    band, level
+        It alarms outside the prediction interval, at `level`, of the last `band` values.
+
+    Examples
+    --------
+    >>> import gymnasium as gym
+    >>> from switchmaze_agents import SGA, train
+    >>> env = gym.make("SwitchMaze-v0", switch_at=[1500])
+    >>> agent = SGA(env.observation_space, env.action_space, seed=0)
+    >>> history = train(env, agent, [StepAngle()], episodes=1520, seed=0)
+    >>> alarms, switch = history.alarms["step-angle"].steps, history.switches[0].step
+    >>> int(alarms[alarms > switch][0] - switch)  # the delay, in steps
+    81
+
+    References
+    ----------
+    Yamamoto, Yamaguchi, Saito and Nakanishi, "A recognition method of environmental change on
+    reinforcement learning", section 3.1.3: method 3.
     """
 
     name = "step-angle"
@@ -64,7 +87,31 @@ class StepAngle(BandDetector):
 
 
 class StepAngleLinear(StepAngle):
-    """Method 3 as the paper words it: the band is on the angle itself."""
+    """Method 3 as the paper words it: the band is on the angle itself.
+
+    Parameters
+    ----------
+    interval
+        Steps between tests.
+    band, level
+        It alarms outside the prediction interval, at `level`, of the last `band` values.
+
+    Examples
+    --------
+    >>> import gymnasium as gym
+    >>> from switchmaze_agents import SGA, train
+    >>> env = gym.make("SwitchMaze-v0", switch_at=[1500])
+    >>> agent = SGA(env.observation_space, env.action_space, seed=0)
+    >>> history = train(env, agent, [StepAngleLinear()], episodes=1520, seed=0)
+    >>> alarms, switch = history.alarms["step-angle-linear"].steps, history.switches[0].step
+    >>> int(alarms[alarms > switch][0] - switch)  # the delay, in steps
+    81
+
+    References
+    ----------
+    Yamamoto, Yamaguchi, Saito and Nakanishi, "A recognition method of environmental change on
+    reinforcement learning", section 3.1.3.
+    """
 
     name = "step-angle-linear"
     logarithmic = False

@@ -53,7 +53,31 @@ class WeightVarianceState(NamedTuple):
 
 @dataclass(eq=False, kw_only=True)
 class WeightVariance(BandDetector):
-    """After each episode, tests the weights' mean variance over the last `window` episode ends."""
+    """After each episode, tests the weights' mean variance over the last `window` episode ends.
+
+    Parameters
+    ----------
+    window
+        Episodes over which each weight's variance is taken.
+    band, level
+        It alarms outside the prediction interval, at `level`, of the last `band` values.
+
+    Examples
+    --------
+    >>> import gymnasium as gym
+    >>> from switchmaze_agents import SGA, train
+    >>> env = gym.make("SwitchMaze-v0", switch_at=[1500])
+    >>> agent = SGA(env.observation_space, env.action_space, seed=2)
+    >>> history = train(env, agent, [WeightVariance()], episodes=1520, seed=2)
+    >>> alarms, switch = history.alarms["weight-variance"].steps, history.switches[0].step
+    >>> int(alarms[alarms > switch][0] - switch)  # the delay, in steps
+    1312
+
+    References
+    ----------
+    Yamamoto, Yamaguchi, Saito and Nakanishi, "A recognition method of environmental change on
+    reinforcement learning", section 3.1.1: method 1.
+    """
 
     name = "weight-variance"
 

@@ -12,36 +12,80 @@ from gym_switchmaze.runtime.part import label_of
 
 
 class Alarms(NamedTuple):
-    """One detector's alarms. Steps count from 1."""
+    """One detector's alarms. Steps count from 1.
+
+    Attributes
+    ----------
+    steps
+        When it alarmed.
+    onsets
+        For each alarm, the step at which the detector thinks the change began.
+    tests
+        The steps at which it tested for a change, or None for every step.
+
+    Examples
+    --------
+    >>> alarms = Alarms(steps=np.array([1004]), onsets=np.array([1002]))
+    >>> (alarms.steps - alarms.onsets).tolist()
+    [2]
+
+    References
+    ----------
+    docs/scoring.md.
+    """
 
     steps: Array
-    #: For each alarm, the step at which the detector thinks the change began.
     onsets: Array
-    #: The steps at which it tested for a change, or None for every step.
     tests: Array | None = None
 
 
 @dataclass
 class History:
+    """The record of one run, which `score` takes.
+
+    Attributes
+    ----------
+    steps
+        The run's length.
+    alarms
+        `Alarms` by each detector's label.
+    switches
+        A `Switch` for each true change.
+    episode_ends, episode_returns
+        The last step of each finished episode, and its total reward.
+    maze, first_layout
+        The maze's settings, and the layout that it began in. Without them no floors, shortest paths
+        or default warm-up are known.
+    seed, agent, reaction
+        Labels for tables.
+    weights
+        The agent's at the end, from `train_many(..., keep_weights=True)`.
+    copies, episodes_before
+        For copies on one clock, whose episodes overlap in time: their own histories, in which
+        recovery is measured, and for each switch how many of the episodes came before it.
+
+    Examples
+    --------
+    >>> History(steps=30, alarms={}, episode_ends=np.array([14, 30])).episode_lengths.tolist()
+    [14, 16]
+
+    References
+    ----------
+    docs/scoring.md.
+    """
+
     steps: int
     alarms: dict[str, Alarms]
     switches: tuple[Switch, ...] = ()
-    #: The last step of each finished episode, and its total reward.
     episode_ends: Array = field(default_factory=lambda: np.zeros(0, np.int64))
     episode_returns: Array = field(default_factory=lambda: np.zeros(0))
-    #: The maze's settings, and the layout it began in. Without them no floors, shortest paths or
-    #: default warm-up are known.
     maze: Settings | None = None
     first_layout: int = 0
     seed: int | None = None
     agent: str = ""
     reaction: str = "none"
-    #: The agent's weights at the end, from `train_many(..., keep_weights=True)`.
     weights: Array | None = None
-    #: For each switch, how many of the episodes came before it. Only needed if episodes overlap in
-    #: time, as those of copies on one clock do.
     episodes_before: tuple[int, ...] | None = None
-    #: Those copies' own histories, in which recovery is measured.
     copies: Sequence["History"] = ()
 
     def first_episodes(self) -> list[int]:

@@ -14,8 +14,26 @@ from switchmaze_detectors.watching.monitor import Monitor, abandon_episode, chec
 class DetectorWrapper(gym.Wrapper):
     """Adds `alarm`, a bool, and `alarms`, the labels of the detectors that raised it, to `info`.
 
-    `weights` is a function that returns the agent's weights, for detectors that watch them. Any
-    env can mark its true switches for `history` with `info["switched"]`.
+    Parameters
+    ----------
+    env
+        Any Gymnasium env. It can mark its true switches for `history` with `info["switched"]`.
+    detectors
+        A list of objects with `update(transition, weights)`.
+    weights
+        A function that returns the agent's weights, for detectors that watch them.
+
+    Examples
+    --------
+    >>> from switchmaze_detectors import Oracle
+    >>> env = DetectorWrapper(gym.make("SwitchMaze-v0", clock="steps", switch_at=[1]), [Oracle()])
+    >>> obs, info = env.reset(seed=0)
+    >>> [env.step(0)[4]["alarms"] for _ in range(3)]
+    [(), ('oracle',), ()]
+
+    References
+    ----------
+    docs/integrations.md.
     """
 
     def __init__(

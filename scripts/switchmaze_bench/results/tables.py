@@ -18,9 +18,35 @@ _TEXT_COLUMNS = [*KEYS, "family", "versus", "varies", "measure", "error", "trace
 
 @dataclass
 class Results:
-    """Each table is the CSV file of the same name, or empty if the experiment has none."""
+    """An experiment's results. Each table is the CSV file of the same name, or else empty.
 
-    #: The resolved settings, as in manifest.json.
+    Attributes
+    ----------
+    settings
+        The resolved settings, as in manifest.json.
+    runs, switches
+        A row for each run and detector, and for each switch and detector.
+    control_runs, control_switches, calibration_runs, calibration_switches
+        The same for the control and calibration runs.
+    summary, leaderboard, comparisons, calibrated
+        The derived tables.
+    curves, timelines
+        What the report draws.
+    failures
+        Runs that raised, with tracebacks.
+
+    Examples
+    --------
+    >>> from switchmaze_bench import run
+    >>> results = run({"runs": 3, "steps": 2000, "scenarios": "blocking", "detectors": "oracle"})
+    >>> results.switches["delay"].tolist()
+    [1, 1, 1]
+
+    References
+    ----------
+    docs/experiments.md and docs/scoring.md.
+    """
+
     settings: dict[str, Any]
     runs: pd.DataFrame
     switches: pd.DataFrame
