@@ -99,13 +99,12 @@ class DynaQ(TabularAgent):
 
     Examples
     --------
-    >>> import gymnasium as gym
-    >>> from switchmaze_agents import train
-    >>> env = gym.make("SwitchMaze-v0", observation="position")
-    >>> agent = DynaQ(env.observation_space, env.action_space, seed=0)
-    >>> lengths = train(env, agent, episodes=30, seed=0).episode_lengths
-    >>> int(lengths[0]), int(lengths[-1])  # the shortest path is 14
-    (906, 16)
+    >>> from gymnasium.spaces import Discrete
+    >>> from gym_switchmaze import Transition
+    >>> agent = DynaQ(Discrete(2), Discrete(1), alpha=0.5, planning_steps=2)
+    >>> agent.learn(Transition(0, 0, 8.0, 1, True, False))
+    >>> agent.weights[0].tolist()  # halfway to 8, three times
+    [7.0]
 
     References
     ----------

@@ -38,13 +38,10 @@ class RandomAgent(Agent):
 
     Examples
     --------
-    >>> import gymnasium as gym
-    >>> from switchmaze_agents import train
-    >>> env = gym.make("SwitchMaze-v0")
-    >>> agent = RandomAgent(env.observation_space, env.action_space, seed=0)
-    >>> lengths = train(env, agent, episodes=30, seed=0).episode_lengths
-    >>> int(lengths[0]), int(lengths[-1])  # the shortest path is 14
-    (113, 522)
+    >>> from gymnasium.spaces import Box, Discrete
+    >>> agent = RandomAgent(Box(-1, 1), Discrete(3), seed=0)
+    >>> {agent.act([0.5]) for _ in range(50)}
+    {0, 1, 2}
 
     References
     ----------

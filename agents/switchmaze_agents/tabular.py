@@ -234,13 +234,12 @@ class Sarsa(TabularAgent):
 
     Examples
     --------
-    >>> import gymnasium as gym
-    >>> from switchmaze_agents import train
-    >>> env = gym.make("SwitchMaze-v0", observation="position")
-    >>> agent = Sarsa(env.observation_space, env.action_space, seed=0)
-    >>> lengths = train(env, agent, episodes=200, seed=0).episode_lengths
-    >>> int(lengths[0]), int(lengths[-1])  # the shortest path is 14
-    (512, 18)
+    >>> from gym_switchmaze import Transition
+    >>> agent = Sarsa(spaces.Discrete(2), spaces.Discrete(1), alpha=0.5, gamma=0.5)
+    >>> agent.weights = [[0.0], [4.0]]
+    >>> agent.learn(Transition(0, 0, 1.0, 1, False, False))
+    >>> agent.weights.tolist()
+    [[1.5], [4.0]]
 
     References
     ----------

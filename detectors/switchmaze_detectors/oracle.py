@@ -23,13 +23,11 @@ class Oracle(Detector):
     Examples
     --------
     >>> import gymnasium as gym
-    >>> from switchmaze_agents import SGA, train
-    >>> env = gym.make("SwitchMaze-v0", switch_at=[1500])
-    >>> agent = SGA(env.observation_space, env.action_space, seed=0)
-    >>> history = train(env, agent, [Oracle()], episodes=1520, seed=0)
-    >>> alarms, switch = history.alarms["oracle"].steps, history.switches[0].step
-    >>> int(alarms[alarms > switch][0] - switch)  # the delay, in steps
-    1
+    >>> from switchmaze_detectors import DetectorWrapper
+    >>> env = DetectorWrapper(gym.make("SwitchMaze-v0", clock="steps", switch_every=2), [Oracle()])
+    >>> obs, info = env.reset()
+    >>> [env.step(0)[4]["alarm"] for _ in range(5)]
+    [False, False, True, False, True]
 
     References
     ----------

@@ -91,14 +91,10 @@ class Overdue(BudgetDetector):
 
     Examples
     --------
-    >>> import gymnasium as gym
-    >>> from switchmaze_agents import SGA, train
-    >>> env = gym.make("SwitchMaze-v0", switch_at=[1500])
-    >>> agent = SGA(env.observation_space, env.action_space, seed=0)
-    >>> history = train(env, agent, [Overdue()], episodes=1520, seed=0)
-    >>> alarms, switch = history.alarms["overdue"].steps, history.switches[0].step
-    >>> int(alarms[alarms > switch][0] - switch)  # the delay, in steps
-    260
+    >>> from gym_switchmaze import Transition
+    >>> detector, ends = Overdue(), range(20, 8001, 20)  # then an episode that never ends
+    >>> [t for t in range(1, 9000) if detector.update(Transition(0, 0, 0.0, 0, t in ends, False))]
+    [8025]
 
     References
     ----------

@@ -348,14 +348,12 @@ class Surprise(BudgetDetector):
 
     Examples
     --------
-    >>> import gymnasium as gym
-    >>> from switchmaze_agents import SGA, train
-    >>> env = gym.make("SwitchMaze-v0", switch_at=[1500])
-    >>> agent = SGA(env.observation_space, env.action_space, seed=0)
-    >>> history = train(env, agent, [Surprise()], episodes=1520, seed=0)
-    >>> alarms, switch = history.alarms["surprise"].steps, history.switches[0].step
-    >>> int(alarms[alarms > switch][0] - switch)  # the delay, in steps
-    3
+    >>> from gym_switchmaze import Transition
+    >>> detector = Surprise()
+    >>> any(detector.update(Transition(0, 3, 0.0, 1, False, False)) for _ in range(9000))
+    False
+    >>> detector.update(Transition(0, 3, 0.0, 0, False, False))  # that move is now blocked
+    True
 
     References
     ----------

@@ -107,14 +107,10 @@ class WeightCusum(BudgetDetector):
 
     Examples
     --------
-    >>> import gymnasium as gym
-    >>> from switchmaze_agents import SGA, train
-    >>> env = gym.make("SwitchMaze-v0", switch_at=[1500])
-    >>> agent = SGA(env.observation_space, env.action_space, seed=0)
-    >>> history = train(env, agent, [WeightCusum()], episodes=1520, seed=0)
-    >>> alarms, switch = history.alarms["weight-cusum"].steps, history.switches[0].step
-    >>> int(alarms[alarms > switch][0] - switch)  # the delay, in steps
-    162
+    >>> from gym_switchmaze import Transition
+    >>> detector, step = WeightCusum(), Transition(0, 0, 0.0, 0, False, False)
+    >>> [time for time in range(9000) if detector.update(step, [min(time, 8000)])]  # a stall
+    [8010]
 
     References
     ----------

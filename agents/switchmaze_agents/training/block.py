@@ -135,6 +135,7 @@ class Block:
             calls=np.array([link.addresses() if link else (0, 0, 0) for link in self._links]),
             checked=np.array([bool(link and link.checked) for link in self._links]),
             calling=np.zeros(1, np.int64),
+            any_switched=np.zeros(1, bool),
             episode_limit=recipe.episodes,
             step_limit=recipe.step_limit,
             log_limit=_LOG_EVENTS,

@@ -17,6 +17,7 @@ class Loop(NamedTuple):
     calls: Array  # [call] = the addresses of a part's rule, state and steps; 0 for no reaction
     checked: Array  # [call]: whether it is a user's rule, whose outputs are not taken on trust
     calling: Array  # [0]: the latest call, to blame for an exception
+    any_switched: Array  # [0]: whether `steps.switched` needs clearing
     episode_limit: int
     step_limit: int  # of an episode
     log_limit: int  # a lane with more events might overflow its log in the next round
@@ -45,7 +46,8 @@ class Loop(NamedTuple):
                 pause = self.step_world(world, steps, False)
             self.call(LEARN)
             pause |= self.detect(world, steps)
-            steps.switched[:] = False
+            if self.any_switched[0]:
+                steps.switched[:] = self.any_switched[0] = False
             if self.calls[WATCH, 0]:
                 self.react(steps)
             for lane in range(steps.active[0]):
@@ -79,7 +81,7 @@ class Loop(NamedTuple):
             steps.ended[ended] = lane  # without a branch, which would often be mispredicted
             ended += at_goal | truncated
             if switched:
-                steps.switched[lane] = True
+                steps.switched[lane] = self.any_switched[0] = True
                 pause |= world.log.used[lane] > self.log_limit
         steps.ended_count[0] = ended
         return pause
@@ -127,5 +129,6 @@ class Loop(NamedTuple):
 
     def start_episode(self, world: World, steps: Steps, lane: int) -> None:
         steps.obs[lane], switched = world.reset(lane)
-        steps.switched[lane] |= switched
+        if switched:
+            steps.switched[lane] = self.any_switched[0] = True
         self.episode_return[lane] = 0.0

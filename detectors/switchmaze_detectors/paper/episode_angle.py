@@ -38,14 +38,10 @@ class EpisodeAngle(BandDetector):
 
     Examples
     --------
-    >>> import gymnasium as gym
-    >>> from switchmaze_agents import SGA, train
-    >>> env = gym.make("SwitchMaze-v0", switch_at=[1500])
-    >>> agent = SGA(env.observation_space, env.action_space, seed=2)
-    >>> history = train(env, agent, [EpisodeAngle()], episodes=1520, seed=2)
-    >>> alarms, switch = history.alarms["episode-angle"].steps, history.switches[0].step
-    >>> int(alarms[alarms > switch][0] - switch)  # the delay, in steps
-    3020
+    >>> from gym_switchmaze import Transition
+    >>> detector, last_step = EpisodeAngle(window=1, band=2), Transition(0, 0, 1.0, 0, True, False)
+    >>> [detector.update(last_step, [weight]) for weight in (0, 1, 2, 3, 4, 0)]  # it turns back
+    [False, False, False, False, False, True]
 
     References
     ----------

@@ -48,14 +48,13 @@ class EpisodeLength(Detector):
 
     Examples
     --------
-    >>> import gymnasium as gym
-    >>> from switchmaze_agents import SGA, train
-    >>> env = gym.make("SwitchMaze-v0", switch_at=[1500])
-    >>> agent = SGA(env.observation_space, env.action_space, seed=0)
-    >>> history = train(env, agent, [EpisodeLength()], episodes=1520, seed=0)
-    >>> alarms, switch = history.alarms["episode-length"].steps, history.switches[0].step
-    >>> int(alarms[alarms > switch][0] - switch)  # the delay, in steps
-    270
+    >>> from gym_switchmaze import Transition
+    >>> detector = EpisodeLength(window=2)
+    >>> for length in (10, 12, 10, 12, 40):
+    ...     for step in range(1, length + 1):
+    ...         alarm = detector.update(Transition(0, 0, 0.0, 0, step == length, False))
+    >>> alarm
+    True
 
     References
     ----------

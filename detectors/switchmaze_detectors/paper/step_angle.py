@@ -49,14 +49,10 @@ class StepAngle(BandDetector):
 
     Examples
     --------
-    >>> import gymnasium as gym
-    >>> from switchmaze_agents import SGA, train
-    >>> env = gym.make("SwitchMaze-v0", switch_at=[1500])
-    >>> agent = SGA(env.observation_space, env.action_space, seed=0)
-    >>> history = train(env, agent, [StepAngle()], episodes=1520, seed=0)
-    >>> alarms, switch = history.alarms["step-angle"].steps, history.switches[0].step
-    >>> int(alarms[alarms > switch][0] - switch)  # the delay, in steps
-    81
+    >>> from gym_switchmaze import Transition
+    >>> detector, step = StepAngle(interval=1, band=2), Transition(0, 0, 0.0, 0, False, False)
+    >>> [detector.update(step, [weight]) for weight in (0, 1, 0, 1, 0, -1)]  # it stops zigzagging
+    [False, False, False, False, False, True]
 
     References
     ----------
@@ -98,14 +94,10 @@ class StepAngleLinear(StepAngle):
 
     Examples
     --------
-    >>> import gymnasium as gym
-    >>> from switchmaze_agents import SGA, train
-    >>> env = gym.make("SwitchMaze-v0", switch_at=[1500])
-    >>> agent = SGA(env.observation_space, env.action_space, seed=0)
-    >>> history = train(env, agent, [StepAngleLinear()], episodes=1520, seed=0)
-    >>> alarms, switch = history.alarms["step-angle-linear"].steps, history.switches[0].step
-    >>> int(alarms[alarms > switch][0] - switch)  # the delay, in steps
-    81
+    >>> from gym_switchmaze import Transition
+    >>> detector, step = StepAngleLinear(interval=2), Transition(0, 0, 0.0, 0, False, False)
+    >>> [time for time in range(1, 61) if detector.update(step, [min(time, 40)])]
+    [42]
 
     References
     ----------

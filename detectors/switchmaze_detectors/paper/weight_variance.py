@@ -64,14 +64,10 @@ class WeightVariance(BandDetector):
 
     Examples
     --------
-    >>> import gymnasium as gym
-    >>> from switchmaze_agents import SGA, train
-    >>> env = gym.make("SwitchMaze-v0", switch_at=[1500])
-    >>> agent = SGA(env.observation_space, env.action_space, seed=2)
-    >>> history = train(env, agent, [WeightVariance()], episodes=1520, seed=2)
-    >>> alarms, switch = history.alarms["weight-variance"].steps, history.switches[0].step
-    >>> int(alarms[alarms > switch][0] - switch)  # the delay, in steps
-    1312
+    >>> from gym_switchmaze import Transition
+    >>> detector, ending = WeightVariance(window=2, band=2), Transition(0, 0, 1.0, 0, True, False)
+    >>> [detector.update(ending, [weight]) for weight in (0, 1, 2, 3, 9)]
+    [False, False, False, False, True]
 
     References
     ----------
