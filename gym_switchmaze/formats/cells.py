@@ -1,4 +1,4 @@
-"""What the letters and numbers in a user's maze mean, and the layout that they spell."""
+"""From a grid of cells to the layout that it spells."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -6,36 +6,11 @@ from itertools import chain
 
 import numpy as np
 
+from gym_switchmaze.formats.legend import GOAL, START, WALL, Legend
 from gym_switchmaze.maze.layout import Cell, Layout, check_size, describe
 from gym_switchmaze.rules import Array
 
-FREE, WALL, START, GOAL = range(4)
-#: F and H are FrozenLake's ice and holes.
-LETTERS = {
-    **dict.fromkeys(".0F", FREE),
-    **dict.fromkeys("#1H", WALL),
-    **dict.fromkeys("Ss2", START),
-    **dict.fromkeys("Gg3", GOAL),
-}
-_TRUTHS = {"false": FREE, "true": WALL}
-_LEGEND = "use . or 0 for free, # or 1 for wall, S or 2 for the start, G or 3 for the goal"
-
-
-def code_of(cell: str) -> int | None:
-    """The meaning of a letter, or of a number however it is written; None if it has none."""
-    cell = bare(cell)
-    if cell in LETTERS:
-        return LETTERS[cell]
-    try:
-        number = float(cell.replace(",", "."))
-    except ValueError:
-        return _TRUTHS.get(cell.lower())
-    # 01 is two cells run together, not a wall.
-    return int(number) if number in (FREE, WALL, START, GOAL) and not cell.isdigit() else None
-
-
-def bare(cell: str) -> str:
-    return cell.strip().strip("\"'")
+_MOST_NUMBERS = 256
 
 
 def check_rectangle(widths: Sequence[int], note: Callable[[int], str] = lambda row: "") -> None:
@@ -51,37 +26,34 @@ def check_rectangle(widths: Sequence[int], note: Callable[[int], str] = lambda r
 
 
 def codes_from_rows(
-    rows: Sequence[Sequence[str]],
-    note: Callable[[int], str] = lambda row: "",
-    meaning: Callable[[str], int | None] = code_of,
-    legend: str = _LEGEND,
+    rows: Sequence[Sequence[str]], legend: Legend, note: Callable[[int], str] = lambda row: ""
 ) -> Array:
     """The grid that rows of letters or words spell. `note(row)` ends an error about that row."""
     codes: dict[str, int | None] = {}
     for row, cells in enumerate(rows):
-        new = {cell: meaning(cell) for cell in set(cells).difference(codes)}
+        new = {cell: legend.code_of(cell) for cell in set(cells).difference(codes)}
         codes |= new
         if None in new.values():
             column = [codes[cell] for cell in cells].index(None)
-            raise ValueError(_unknown(cells[column], (row, column), legend) + note(row))
+            what = f"unknown cell {cells[column][:30]!r}" if cells[column].strip() else "blank cell"
+            advice = legend.advice(chain.from_iterable(rows))
+            raise ValueError(f"{what} at {describe((row, column))}{advice}{note(row)}")
     check_rectangle([len(cells) for cells in rows], note)
     flat = np.fromiter(map(codes.__getitem__, chain.from_iterable(rows)), np.uint8)
     return flat.reshape(len(rows), -1)
 
 
-def codes_from_array(array: Array) -> Array:
+def codes_from_array(array: Array, legend: Legend) -> Array:
     if array.ndim != 2:
         raise ValueError(f"a layout has rows and columns, got an array of shape {array.shape}")
     check_size(*array.shape)
-    if array.dtype.kind in "SUO":
-        return codes_from_rows([list(map(as_text, row)) for row in array.tolist()])
-    if array.dtype.kind not in "biuf":
+    if array.dtype.kind not in "SUObiuf":
         raise ValueError(f"a layout holds numbers or letters, got an array of {array.dtype}")
-    unknown = ~np.isin(array, (FREE, WALL, START, GOAL))
-    if unknown.any():
-        cell = _first(unknown)
-        raise ValueError(_unknown(str(array[cell]), cell, _LEGEND))
-    return array.astype(np.uint8)
+    if array.dtype.kind in "biuf" and len(values := np.unique(array)) <= _MOST_NUMBERS:
+        codes = [legend.code_of(str(value + 0)) for value in values.tolist()]
+        if None not in codes:
+            return np.array(codes, np.uint8)[values.searchsorted(array)]
+    return codes_from_rows([list(map(as_text, row)) for row in array.tolist()], legend)
 
 
 def as_text(value: object) -> str:
@@ -105,17 +77,16 @@ def _end(name: str, marked: Array, given: Cell | None) -> Cell:
             )
         return first
     if given is None:
-        raise ValueError(f"no {name} is marked: mark one cell, or pass {name}=(row, column)")
+        letter = "F" if name == "goal" else "P"
+        raise ValueError(
+            f"no {name} is marked: mark one cell, pass {name}=(row, column), or name its letter, "
+            f'as in legend={{"{letter}": "{name}"}}'
+        )
     return given
 
 
 def _first(where: Array) -> Cell:
     return divmod(int(where.argmax()), where.shape[1])
-
-
-def _unknown(value: str, cell: Cell, legend: str) -> str:
-    what = f"unknown cell {value[:30]!r}" if value.strip() else "blank cell"
-    return f"{what} at {describe(cell)}; {legend}"
 
 
 def most_layouts(cells: int) -> int:

@@ -5,17 +5,20 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import islice
 from pathlib import Path, PureWindowsPath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from gym_switchmaze.formats.cells import FREE, WALL, codes_from_rows, most_layouts
+import numpy as np
+
+from gym_switchmaze.formats.cells import codes_from_rows, layout_from_codes, most_layouts
 from gym_switchmaze.formats.files import blaming, read_lines
-from gym_switchmaze.maze.layout import Cell, Layout, check_size
+from gym_switchmaze.formats.legend import FREE, WALL, Legend
+from gym_switchmaze.maze.layout import Cell, Layout, check_size, describe
 from gym_switchmaze.rules import Array
 from gym_switchmaze.runtime import checks
 
-# S is swamp and G ground, not a start and a goal. Water cannot be entered from land.
-_TERRAIN = {**dict.fromkeys(".GS", FREE), **dict.fromkeys("@OTW", WALL)}
-_LEGEND = "a Moving AI map has . G S for free cells and @ O T W for blocked ones"
+_WATER = 4
+# S is swamp and G ground, not a start and a goal.
+_TERRAIN = {**dict.fromkeys(".GS", FREE), **dict.fromkeys("@OT", WALL), "W": _WATER}
 _PROBLEM = re.compile(r"\d+\s+(\S.{0,255}?)" + r"\s+(\d{1,9})" * 6 + r"\s+\S+")
 
 
@@ -27,7 +30,7 @@ class _Problem(NamedTuple):
     goal: Cell
 
 
-def layouts_from_scen(path: Path, count: int | None) -> list[Layout]:
+def layouts_from_scen(path: Path, count: int | None, legend: Any = None) -> list[Layout]:
     last = None if count is None else checks.whole("count", count, 1)
     problems = list(islice(_problems(read_lines(path)), last))
     if not problems:
@@ -40,20 +43,35 @@ def layouts_from_scen(path: Path, count: int | None) -> list[Layout]:
         )
 
     @cache
-    def walls_of(name: str) -> Array:
-        return codes_from_map(read_lines(path.parent / name)) == WALL
+    def terrain_of(name: str) -> Array:
+        return _terrain(read_lines(path.parent / name), legend)
 
     layouts = []
     for problem in problems:
         with blaming(f"line {problem.line}, map {path.parent / problem.map_name}"):
-            walls = walls_of(problem.map_name)
-            if walls.shape != problem.shape:
-                raise ValueError(f"the map has shape {walls.shape}, not {problem.shape}")
-            layouts.append(Layout(walls, problem.start, problem.goal))
+            terrain = terrain_of(problem.map_name)
+            if terrain.shape != problem.shape:
+                raise ValueError(f"the map has shape {terrain.shape}, not {problem.shape}")
+            layouts.append(_layout(terrain, problem.start, problem.goal))
     return layouts
 
 
-def codes_from_map(text: Iterable[str]) -> Array:
+def layout_from_map(text: Iterable[str], start: Any, goal: Any, legend: Any) -> Layout:
+    return _layout(_terrain(text, legend), start, goal)
+
+
+def _layout(terrain: Array, start: Any, goal: Any) -> Layout:
+    """Water is passable only from water, so a problem lies wholly on land or wholly on water."""
+    water = np.argwhere(terrain == _WATER)
+    afloat = [np.shape(cell) == (2,) and (water == cell).all(1).any() for cell in (start, goal)]
+    if afloat[0] != afloat[1] and start is not None and goal is not None:
+        wet = describe(start if afloat[0] else goal)
+        raise ValueError(f"{wet} is water, and no move leads between water and land")
+    codes = np.where(terrain == _WATER, FREE, WALL) if afloat[0] else terrain
+    return layout_from_codes(np.where(codes == _WATER, WALL, codes), start, goal)
+
+
+def _terrain(text: Iterable[str], legend: Any) -> Array:
     lines = ((number, line.strip()) for number, line in enumerate(text, 1) if line.strip())
     header = {}
     for _, line in islice(lines, 20):
@@ -83,7 +101,7 @@ def codes_from_map(text: Iterable[str]) -> Array:
     if len(rows) != height:
         found = len(rows) if len(rows) < height else "more"
         raise ValueError(f"the header says height {height} but there are {found} rows")
-    return codes_from_rows(rows, lambda row: f" (line {numbers[row]})", _TERRAIN.get, _LEGEND)
+    return codes_from_rows(rows, Legend(legend, _TERRAIN), lambda row: f" (line {numbers[row]})")
 
 
 def _problems(lines: Iterable[str]) -> Iterator[_Problem]:

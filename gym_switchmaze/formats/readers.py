@@ -7,14 +7,11 @@ from itertools import chain, islice
 from numbers import Real
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gym_switchmaze.formats.cells import (
-    GOAL,
-    LETTERS,
-    START,
     as_text,
     check_rectangle,
     codes_from_array,
@@ -22,82 +19,113 @@ from gym_switchmaze.formats.cells import (
     layout_from_codes,
 )
 from gym_switchmaze.formats.files import blaming, read_lines
-from gym_switchmaze.formats.movingai import codes_from_map, layouts_from_scen
+from gym_switchmaze.formats.legend import GOAL, START, Legend
+from gym_switchmaze.formats.movingai import layout_from_map, layouts_from_scen
+from gym_switchmaze.formats.pictures import walls_from_png
 from gym_switchmaze.formats.textgrid import codes_from_text
 from gym_switchmaze.maze.layout import Cell, Layout
 from gym_switchmaze.rules import Array
+from gym_switchmaze.runtime import checks
 
 _ONE_LAYOUT = "layouts must be a list of layouts, but this is one layout; write layouts=[layout]"
 
 
 def read_layouts(
-    sources: Iterable[Any], start: Cell | None = None, goal: Cell | None = None
+    sources: Iterable[Any],
+    start: Cell | None = None,
+    goal: Cell | None = None,
+    legend: Mapping[Any, str] | None = None,
+    cell_size: int = 1,
 ) -> list[Layout]:
     """Read the env's `layouts` keyword: a list of anything that `read_layout` takes."""
+    reader = _Reader(start, goal, Legend(legend), cell_size)
     if isinstance(sources, str | bytes | os.PathLike | Layout) or _dimensions(sources) == 2:
         raise ValueError(_ONE_LAYOUT)
     if not np.iterable(sources) or isinstance(sources, Mapping | Set):
         raise ValueError(f"layouts must be a list of layouts, got {type(sources).__name__}")
     sources = list(sources)
-    if len(sources) > 1 and all(map(_could_be_row, sources)) and any(map(_is_mere_row, sources)):
+    mere_rows = (_is_mere_row(source, reader.legend) for source in sources)
+    if len(sources) > 1 and all(map(_could_be_row, sources)) and any(mere_rows):
         raise ValueError(_ONE_LAYOUT)
-    return [_read(f"layout {index}", source, start, goal) for index, source in enumerate(sources)]
+    return [reader.read(f"layout {index}", source) for index, source in enumerate(sources)]
 
 
-def read_layout(source: Any, start: Cell | None = None, goal: Cell | None = None) -> Layout:
+def read_layout(
+    source: Any,
+    start: Cell | None = None,
+    goal: Cell | None = None,
+    *,
+    legend: Mapping[Any, str] | None = None,
+    cell_size: int = 1,
+) -> Layout:
     """Read a `Layout`, a list of rows, a multi-line string, an array or the path of a file.
 
-    `start` and `goal`, as (row, column), apply where the source marks none.
+    `start` and `goal`, as (row, column), apply where the source marks none. `legend` says which
+    letters mean "wall", "free", "start" or "goal", beside the usual ones. In a PNG file a cell is a
+    square of `cell_size` pixels, and dark is wall.
+
+    >>> read_layout(["P %", "% ."], legend={"%": "wall", " ": "free", "P": "start", ".": "goal"})
+    <Layout 2x3 from (0, 0) to (1, 2)>
     """
-    return _read("layout", source, start, goal)
+    return _Reader(start, goal, Legend(legend), cell_size).read("layout", source)
 
 
-def _read(name: str, source: Any, start: Cell | None, goal: Cell | None) -> Layout:
-    if isinstance(source, Layout):
-        return source
-    if not _is_path(source):
-        with blaming(name):
-            return layout_from_codes(_codes(source, start is not None), start, goal)
-    with blaming(f"{name} ({os.fsdecode(source)[:300]})"):
-        path = Path(os.path.expanduser(source))
-        match path.suffix.lower():
-            case ".scen":
-                return layouts_from_scen(path, 1)[0]
-            case ".map":
-                codes = codes_from_map(read_lines(path))
-            case ".npy":
-                codes = _codes(_open_array(path), start is not None)
-            case _:
-                codes = _codes_from_lines(read_lines(path), start is not None)
-        return layout_from_codes(codes, start, goal)
+class _Reader(NamedTuple):
+    start: Cell | None
+    goal: Cell | None
+    legend: Legend
+    cell_size: int
 
+    def read(self, name: str, source: Any) -> Layout:
+        if isinstance(source, Layout):
+            return source
+        if not is_path(source, self.legend):
+            with blaming(name):
+                return self.from_memory(source)
+        with blaming(f"{name} ({os.fsdecode(source)[:300]})"):
+            path = Path(os.path.expanduser(source))
+            match path.suffix.lower():
+                case ".scen":
+                    return layouts_from_scen(path, 1, self.legend.own)[0]
+                case ".map":
+                    return layout_from_map(read_lines(path), self.start, self.goal, self.legend.own)
+                case ".npy":
+                    return self.from_memory(_open_array(path))
+                case ".png":
+                    cell_size = checks.whole("cell_size", self.cell_size, 1)
+                    return self.from_codes(walls_from_png(path, cell_size))
+                case _:
+                    return self.from_lines(read_lines(path))
 
-def _codes(source: Any, start_given: bool) -> Array:
-    if isinstance(source, str | bytes):
-        text = as_text(source).removeprefix("\ufeff")
-        return _codes_from_lines(iter(text.splitlines()), start_given)
-    if _dimensions(source):
-        array = np.asarray(source)
-        if array.ndim != 1 or array.dtype.kind not in "SUO":
-            return codes_from_array(array)
-        source = array.tolist()
-    if isinstance(source, list | tuple):
-        if all(isinstance(row, str | bytes) for row in source):
-            return _codes_from_lines(map(as_text, source), start_given)
-        if all(isinstance(row, list | tuple) or _dimensions(row) == 1 for row in source):
-            check_rectangle([len(row) for row in source])
-            return codes_from_rows([list(map(as_text, row)) for row in source])
-    raise ValueError(
-        "expected a list of rows, a multi-line string, a 2-D array or a path, "
-        f"got {reprlib.repr(source)}"
-    )
+    def from_memory(self, source: Any) -> Layout:
+        if isinstance(source, str | bytes):
+            return self.from_lines(iter(as_text(source).removeprefix("\ufeff").splitlines()))
+        if _dimensions(source):
+            array = np.asarray(source)
+            if array.ndim != 1 or array.dtype.kind not in "SUO":
+                return self.from_codes(codes_from_array(array, self.legend))
+            source = array.tolist()
+        if isinstance(source, list | tuple):
+            if all(isinstance(row, str | bytes) for row in source):
+                return self.from_lines(map(as_text, source))
+            if all(isinstance(row, list | tuple) or _dimensions(row) == 1 for row in source):
+                check_rectangle([len(row) for row in source])
+                rows = [list(map(as_text, row)) for row in source]
+                return self.from_codes(codes_from_rows(rows, self.legend))
+        raise ValueError(
+            "expected a list of rows, a multi-line string, a 2-D array or a path, "
+            f"got {reprlib.repr(source)}"
+        )
 
+    def from_lines(self, lines: Iterator[str]) -> Layout:
+        head = list(islice(lines, 10))
+        lines = chain(head, lines)
+        if any(line.strip().lower() == "type octile" for line in head):
+            return layout_from_map(lines, self.start, self.goal, self.legend.own)
+        return self.from_codes(codes_from_text(lines, self.legend, self.start is not None))
 
-def _codes_from_lines(lines: Iterator[str], start_given: bool) -> Array:
-    head = list(islice(lines, 10))
-    if any(line.strip().lower() == "type octile" for line in head):
-        return codes_from_map(chain(head, lines))
-    return codes_from_text(chain(head, lines), start_given)
+    def from_codes(self, codes: Array) -> Layout:
+        return layout_from_codes(codes, self.start, self.goal)
 
 
 def _open_array(path: Path) -> Array:
@@ -113,13 +141,13 @@ def _dimensions(source: Any) -> int:
     return np.ndim(source) if hasattr(source, "__array__") else 0
 
 
-def _is_path(source: Any) -> bool:
+def is_path(source: Any, legend: Legend) -> bool:
     """A string of one line is a path, unless it is a row of cells and names no file."""
     if not isinstance(source, str):
         return isinstance(source, os.PathLike)
     if len(source.splitlines()) > 1:
         return False
-    return os.path.isfile(source) or not set(source) <= {*LETTERS, *" ,;\t\r\n"}
+    return os.path.isfile(source) or not set(source) <= {*legend.letters, *" ,;\t\r\n"}
 
 
 def _could_be_row(source: Any) -> bool:
@@ -134,9 +162,9 @@ def _is_letter(cell: Any) -> bool:
     return isinstance(cell, str | bytes) and len(cell) == 1
 
 
-def _is_mere_row(source: Any) -> bool:
+def _is_mere_row(source: Any, legend: Legend) -> bool:
     """Whether this, which could be a row, is neither a path nor a maze of one row."""
-    if isinstance(source, str) and _is_path(source):
+    if isinstance(source, str) and is_path(source, legend):
         return False
     letters = as_text(source) if isinstance(source, str | bytes) else ""
-    return not {START, GOAL} <= {LETTERS.get(letter) for letter in letters}
+    return not {START, GOAL} <= set(map(legend.code_of, letters))

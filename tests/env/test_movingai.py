@@ -71,3 +71,12 @@ def test_a_missing_map_is_named(scen):
     scen.with_name("my room.map").unlink()
     with pytest.raises(FileNotFoundError, match=r"my room\.map: No such file"):
         read_problems(scen)
+
+
+def test_water_is_passable_only_from_water():
+    text = "type octile\nheight 2\nwidth 3\nmap\nWWW\n...\n"
+    assert read_layout(text, (0, 0), (0, 2)).rows() == ["S.G", "###"]
+    assert read_layout(text, (1, 0), (1, 2)).rows() == ["###", "S.G"]
+    with pytest.raises(ValueError, match="row 0, column 2 is water"):
+        read_layout(text, (1, 0), (0, 2))
+    assert read_layout(text, (1, 0), (0, 2), legend={"W": "free"}).shortest_path == 3

@@ -1,4 +1,6 @@
 import io
+import json
+import re
 from contextlib import suppress
 
 import gymnasium as gym
@@ -7,6 +9,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 from gym_switchmaze.formats.files import MAX_BYTES
 from gym_switchmaze.formats.readers import read_layout, read_layouts
@@ -223,3 +226,104 @@ def test_one_typo_never_changes_the_shape(separator, data):
     with suppress(ValueError):
         shape = read_layout(text[:at] + typo + text[at + data.draw(st.integers(0, 1)) :]).shape
     assert shape == MAZE.shape
+
+
+@pytest.mark.parametrize(
+    ("text", "place"),
+    [
+        ("S,.,.\n,,\n.,.,G", "row 1, column 0"),
+        ("S\t.\t.\n\t\t\n.\t.\tG", "row 1, column 0"),
+        ("S;.;\n.;.;G", "row 0, column 2"),
+        ("S   G", "row 0, column 1"),
+        ("S G\n# #", "row 0, column 1"),
+        ("S   . .\n. .   G", "row 0, column 1"),
+    ],
+)
+def test_blank_cells_are_never_dropped(text, place):
+    with pytest.raises(ValueError, match=f'blank cell at {place}.*legend={{" ": "free"}}'):
+        read_layout(text)
+
+
+@pytest.mark.parametrize("text", ["S   .   .\n#   .   G", "S  . .\n# .  G", " 2  0  0\n 1  0  3"])
+def test_cells_with_extra_spaces_have_one_reading(text):
+    assert read_layout(text).rows() == ["S..", "#.G"]
+
+
+BLANK = {" ": "free"}
+
+
+@pytest.mark.parametrize(
+    ("source", "legend", "rows"),
+    [
+        ("S,.,.\n,,\n.,.,G", BLANK, ["S..", "...", "..G"]),
+        ("S,,\n#,,G", {"": "free"}, ["S..", "#.G"]),
+        (",,\n,S,G\n,,", BLANK, ["...", ".SG", "..."]),
+        (["   ", "S G", ""], BLANK, ["...", "S.G"]),
+        ("S   G", BLANK, ["S...G"]),
+        ("S #\n\n# G", BLANK, ["S.#", "...", "#.G"]),
+        (["S  ", " # ", " G "], BLANK, ["S..", ".#.", ".G."]),
+        ("\n  #### \n  #SG#   \n  #  # \n  ", BLANK, ["####", "#SG#", "#..#"]),
+        ("Level one\r\nXXXX\r\nXS  \r\nX F\r\n", BLANK | {"X": "wall", "F": "goal"},
+         ["####", "#S..", "#.G."]),
+        ("%%%%\n%P.%", {"%": "wall", "P": "start", ".": "goal"}, ["####", "#SG#"]),
+        ("S,,\n#;G", {",": "free", ";": "free"}, ["S..", "#.G"]),
+        (np.array([[2.0, 1], [0, 9]]), {0: "wall", 1: "free", 9: "goal"}, ["S.", "#G"]),
+        ([["start", "ice"], ["rock", "G"]], {"start": "start", "ice": "free", "rock": "wall"},
+         ["S.", "#G"]),
+    ],
+)  # fmt: skip
+def test_legends(source, legend, rows):
+    assert read_layout(source, legend=legend).rows() == rows
+    env = gym.make("SwitchMaze-v0", layouts=[source], legend=legend)
+    assert env.unwrapped.layout.rows() == rows
+
+
+@pytest.mark.parametrize(
+    "text", ["XXXXX \nXS  X\nXXXEX  ", "%%%%%\n%P  %\n%%%F%", "#####\n#A--#\n###B#"]
+)
+def test_the_error_shows_a_legend_that_works(text):
+    with pytest.raises(ValueError, match="legend=") as refusal:
+        read_layout(text)
+    legend = json.loads(re.search("legend=({.*})", str(refusal.value))[1])
+    assert read_layout(text, legend=legend).rows() == ["#####", "#S..#", "###G#"]
+
+
+@pytest.mark.parametrize(
+    ("source", "legend", "message"),
+    [
+        ("S.F\n...", None, 'no goal is marked.*legend={"F": "goal"}'),
+        ("S.G", {"X": "rock"}, "'X' must be one of free, wall, start, goal"),
+        ("S.G", "X", "legend must be a dict"),
+        ("  S #\n    G", BLANK, "could be an indent or a cell"),
+    ],
+)
+def test_legends_in_error(source, legend, message):
+    with pytest.raises(ValueError, match=message):
+        read_layout(source, legend=legend)
+
+
+@pytest.mark.parametrize("cell_size", [1, 5])
+@pytest.mark.parametrize("mode", ["1", "L", "P", "RGB", "RGBA", "I;16"])
+def test_pictures(mode, cell_size, tmp_path):
+    walls = MAZE.walls.repeat(cell_size, 0).repeat(cell_size, 1)
+    if mode == "RGBA":  # black ink on nothing
+        picture = Image.fromarray(np.uint8(walls[..., None] * [0, 0, 0, 255]))
+    elif mode == "I;16":
+        picture = Image.fromarray(np.uint16(np.where(walls, 900, 60_000)))
+    else:
+        picture = Image.fromarray(~walls).convert(mode)
+    picture.save(path := tmp_path / "maze.PNG")
+    ends = {"start": MAZE.start, "goal": MAZE.goal, "cell_size": cell_size}
+    assert read_layout(path, **ends) == MAZE
+    assert gym.make("SwitchMaze-v0", layouts=[path], **ends).unwrapped.layout == MAZE
+
+
+def test_pictures_in_error(tmp_path):
+    Image.fromarray(np.eye(4, dtype=bool)).save(path := tmp_path / "maze.png")
+    for cell_size, message in [(1, "no start"), (2, "part dark"), (3, "does not divide")]:
+        with pytest.raises(ValueError, match=message):
+            read_layout(path, cell_size=cell_size)
+    for content in (path.read_bytes()[:45], b"S.G"):
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match="not a whole PNG"):
+            read_layout(path)
