@@ -1,7 +1,6 @@
 """`SwitchMaze-v0`."""
 
 import operator
-import warnings
 from typing import Any, ClassVar
 
 import gymnasium as gym
@@ -12,23 +11,23 @@ from gym_switchmaze.engine.building import (
     build_world,
     for_interpreter,
     request_switch,
+    resuming_clocks,
     seed_noise,
     seed_schedule,
 )
-from gym_switchmaze.engine.events import Switch, drain, switches_in
+from gym_switchmaze.engine.events import Switch, SwitchRecord, drain
 from gym_switchmaze.engine.observations import decode, observation_space
 from gym_switchmaze.engine.world import World
 from gym_switchmaze.maze.geometry import ACTIONS, VIEWS
 from gym_switchmaze.maze.layout import Cell, Layout
-from gym_switchmaze.rules import Array
 from gym_switchmaze.runtime import checks
-from gym_switchmaze.scenario.settings import Settings
+from gym_switchmaze.scenario.schedule import SEED_ONCE, SUSPICIOUS_REWINDS, RewindWatch
+from gym_switchmaze.scenario.settings import Settings, with_fixed_keywords
 
 _VIEW_ROWS = list(VIEWS)
-# More rewinds in a row than Gymnasium's env checker makes.
-_SUSPICIOUS_REWINDS = 8
 
 
+@with_fixed_keywords
 class SwitchMazeEnv(gym.Env):
     """A maze that switches between layouts on a schedule: `gym.make("SwitchMaze-v0")`.
 
@@ -50,6 +49,8 @@ class SwitchMazeEnv(gym.Env):
         "paper-1" (the default), "paper-2", "blocking" or "shortcut". Other keywords override it.
     layouts, start, goal
         A list of anything that `read_layout` takes; (row, column) where they mark none.
+    legend, cell_size
+        For layouts in other letters, and in enlarged pictures; see `read_layout`.
     switch_at, switch_every, switch_rate
         One of: clock values, a period, or the chance of a switch at each tick.
     clock, start_at
@@ -90,9 +91,9 @@ class SwitchMazeEnv(gym.Env):
         self.action_space = gym.spaces.Discrete(4)
         self._local = self._settings.observation == "local"
         self._world: World = for_interpreter(build_world(self._settings, 1))
-        self._events: list[Array] = []
+        self.record = SwitchRecord()
         self._started = self._running = False
-        self._fruitless_rewinds = 0
+        self._rewinds = RewindWatch(SUSPICIOUS_REWINDS, SEED_ONCE)
         self._window: rendering.Window | None = None
 
     def reset(
@@ -109,7 +110,7 @@ class SwitchMazeEnv(gym.Env):
         if seed is not None and not (keep_schedule and self._started):
             self._rewind(seed)
         else:
-            self._fruitless_rewinds = min(self._fruitless_rewinds, 0)
+            self._rewinds.note_progress()
         self._started = self._running = True
         symbol, switched = self._world.reset(0)
         info = {"layout": self._world.layout[0], "switched": switched, "is_success": False}
@@ -146,7 +147,7 @@ class SwitchMazeEnv(gym.Env):
     @property
     def switches(self) -> tuple[Switch, ...]:
         """The true switches since the last seeded reset."""
-        return switches_in(self._events, self._settings.layouts)
+        return tuple(self.record.switches)
 
     @property
     def shortest_paths(self) -> tuple[int, ...]:
@@ -158,13 +159,18 @@ class SwitchMazeEnv(gym.Env):
         return self._settings.layouts[self._world.layout[0]]
 
     @property
+    def phase(self) -> int:
+        """The index of the present layout or phase."""
+        return self._world.layout[0]
+
+    @property
     def position(self) -> Cell:
         return position_of(self._settings, self._world, 0)
 
     @property
     def clock(self) -> int:
         """The schedule's clock. Pass it as `start_at` to resume from here."""
-        return self._world.timetable.clock[0]
+        return int(resuming_clocks(self._world)[0])
 
     @property
     def steps(self) -> int:
@@ -195,7 +201,7 @@ class SwitchMazeEnv(gym.Env):
     def _show(self, symbol: int) -> Any:
         """Finish a step or reset: keep its events, draw it if asked, and decode its observation."""
         if self._world.log.used[0]:
-            self._events.append(drain(self._world.log, 0))
+            self.record.add(drain(self._world.log, 0), self._settings.layouts)
         if self.render_mode == "human":
             self.render()
         if self._local:
@@ -205,19 +211,10 @@ class SwitchMazeEnv(gym.Env):
         return decode(self._settings, np.array([symbol]), self._world.noise)[0]
 
     def _rewind(self, seed: int) -> None:
-        if self._fruitless_rewinds >= 0 and self.steps:
-            waiting = self._settings.schedule.first_switch is not None and not self._events
-            self._fruitless_rewinds = self._fruitless_rewinds + 1 if waiting else 0
-        if self._fruitless_rewinds == _SUSPICIOUS_REWINDS:
-            self._fruitless_rewinds = -1  # warn once
-            warnings.warn(
-                "reset(seed=...) rewinds the schedule, so a loop that seeds every episode never "
-                'sees a switch. Seed once, or pass options={"keep_schedule": True}.',
-                stacklevel=3,
-            )
+        self._rewinds.note_rewind(self._settings.schedule, self.steps > 0, self.record.news > 0)
         seed_schedule(self._world, 0, seed)
         self._world.rewind(0)
-        self._events = []
+        self.record = SwitchRecord()
 
 
 def read_reset_options(options: dict[str, Any] | None, *extra: str) -> dict[str, Any]:

@@ -8,15 +8,18 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from gym_switchmaze.engine.building import resuming_clocks
 from gym_switchmaze.engine.copies import Copies, Sight
 from gym_switchmaze.engine.events import Switch
 from gym_switchmaze.engine.observations import observation_space
 from gym_switchmaze.env import SwitchMazeEnv, draw_lane, read_reset_options
 from gym_switchmaze.rules import Array
 from gym_switchmaze.runtime import checks
-from gym_switchmaze.scenario.settings import MAX_EPISODE_STEPS, Settings
+from gym_switchmaze.scenario.schedule import SEED_ONCE, SUSPICIOUS_REWINDS, RewindWatch
+from gym_switchmaze.scenario.settings import MAX_EPISODE_STEPS, Settings, with_fixed_keywords
 
 
+@with_fixed_keywords
 class SwitchMazeVectorEnv(VectorEnv):
     """Equal, step for step, to a SyncVectorEnv of single envs, and takes their keywords.
 
@@ -65,8 +68,9 @@ class SwitchMazeVectorEnv(VectorEnv):
         if render_mode is not None:
             checks.one_of("render_mode", render_mode, self.metadata["render_modes"])
         mode = AutoresetMode(autoreset_mode)
+        rewinds = RewindWatch(SUSPICIOUS_REWINDS, SEED_ONCE)
         self._copies = Copies(
-            Settings.of(**keywords), num_envs, max_episode_steps, mode, shared_clock
+            Settings.of(**keywords), num_envs, max_episode_steps, mode, shared_clock, rewinds
         )
         self._same_step = mode is AutoresetMode.SAME_STEP
         self.num_envs = self._copies.count
@@ -121,6 +125,11 @@ class SwitchMazeVectorEnv(VectorEnv):
     @property
     def settings(self) -> Settings:
         return self._copies.settings
+
+    @property
+    def clock(self) -> int:
+        """The schedule's clock (the furthest, if not shared). Pass it as `start_at` to resume."""
+        return int(resuming_clocks(self._copies.world).max())
 
     @property
     def switches(self) -> tuple[tuple[Switch, ...], ...]:

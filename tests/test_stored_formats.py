@@ -5,12 +5,13 @@ import shutil
 from pathlib import Path
 
 import gymnasium as gym
+import numpy as np
 import pytest
 
 from gym_switchmaze import read_layout
 from switchmaze_agents import Agent, Reaction, train
 from switchmaze_agents.generalize import Planner
-from switchmaze_bench import Results, report
+from switchmaze_bench import Results, report, run
 from switchmaze_detectors import Detector
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
@@ -52,3 +53,55 @@ def test_a_newer_format_is_refused(tmp_path):
     (tmp_path / "manifest.json").write_text('{"format": 99, "kind": "experiment"}')
     with pytest.raises(ValueError, match="upgrade SwitchMaze"):
         Results.load(tmp_path)
+
+
+def test_format_1_results_keep_their_figures_and_say_so(tmp_path):
+    folder = shutil.copytree(FORMAT_1 / "results", tmp_path / "results")
+    scenario = {"name": "blocking", "switch_at": [6000], "steps": 9000}
+    same = {"runs": 3, "scenarios": [scenario], "detectors": ["step-angle", "oracle"]}
+    results = run(same, folder)
+    assert results.format == 1 and results.summary["excess_steps"][0] == pytest.approx(2978.66667)
+    assert "earlier rules" in report(folder).read_text("utf-8")
+    assert "earlier rules" in (folder / "tables" / "recovery.tex").read_text("utf-8")
+    for path in (FORMAT_1 / "results").iterdir():
+        assert (folder / path.name).read_bytes() == path.read_bytes()
+
+
+@pytest.mark.parametrize("resaved", [False, True])
+def test_a_flipped_bit_is_damage_or_harmless(tmp_path, resaved):
+    original, path = Agent.load(FORMAT_1 / "sga.npz"), tmp_path / "sga.npz"
+    original.save(path)
+    content = (path if resaved else FORMAT_1 / "sga.npz").read_bytes()
+    refused = 0
+    for at in range(0, len(content), 7):
+        path.write_bytes(content[:at] + bytes([content[at] ^ 1 << at % 8]) + content[at + 1 :])
+        try:
+            loaded = Agent.load(path)
+        except ValueError as error:
+            assert "damaged" in str(error)
+            refused += 1
+        else:
+            np.testing.assert_equal(dict(loaded._arrays()), dict(original._arrays()))
+    assert refused > len(content) / 14
+
+
+@pytest.mark.parametrize(
+    ("resaved", "edit"),
+    [
+        (False, lambda header, arrays: header["settings"]["observation_space"].update(shape=[3])),
+        (False, lambda header, arrays: header["settings"]["action_space"].update(n=-1)),
+        (False, lambda header, arrays: header.update(started=False)),
+        (False, lambda header, arrays: header.pop("settings")),
+        (False, lambda header, arrays: arrays.update(known=arrays["known"][:, :3])),
+        (True, lambda header, arrays: arrays["known_count"].fill(10**12)),
+        (True, lambda header, arrays: header["settings"].update(gamma=0.5)),
+    ],
+)
+def test_an_edited_checkpoint_is_damaged(tmp_path, resaved, edit):
+    Agent.load(FORMAT_1 / "dyna-q.npz").save(path := tmp_path / "agent.npz")
+    arrays = dict(np.load(path if resaved else FORMAT_1 / "dyna-q.npz"))
+    header = json.loads(str(arrays.pop("header")))
+    edit(header, arrays)
+    np.savez(path, header=json.dumps(header), **arrays)
+    with pytest.raises(ValueError, match=r"agent\.npz is damaged"):
+        Agent.load(path)

@@ -227,12 +227,13 @@ class Agent(Part):
         vars(new).update(vars(old) | {name: value})
         old._start()
         new._start()
-        for (_, learned), (_, fresh), (_, target) in zip(
+        for (array_name, learned), (_, fresh), (_, target) in zip(
             self._arrays(), old._arrays(), new._arrays(), strict=True
         ):
             if learned.shape != target.shape:
                 super()._change_setting(name, value)
-            if np.array_equal(fresh, target):  # otherwise this array holds the setting itself
+            holds_setting = array_name.split(".")[-1] == name or not np.array_equal(fresh, target)
+            if not holds_setting:
                 target[...] = learned
         vars(self).update(vars(new))
 

@@ -54,6 +54,9 @@ class River:
             "interval", INTERVALS[signal] if interval is None else interval, 1
         )
         self.uses_weights = signal == "weight-movement"
+        self._binary = isinstance(self.detector, _river("base").BinaryDriftDetector)
+        if self._binary and (signal, self.interval) != ("reward", 1):
+            raise self._not_binary(f"the mean {signal} of an interval")
         shown = [signal, *_changed_parameters(self.detector)]
         if self.interval != INTERVALS[signal]:
             shown.append(f"interval={self.interval}")
@@ -103,17 +106,29 @@ class River:
         # One NaN would silence river's detectors for good.
         if not math.isfinite(value):
             raise ValueError(f"{self.label} got the {self.signal} {value}; it must be finite")
+        if self._binary and value not in (0, 1):
+            raise self._not_binary(f"the reward {value}")
         self.change_age = self._steps
         self._steps = self._episodes = 0
         self._reward = 0.0
         self.detector.update(float(value))
         return bool(self.detector.drift_detected)
 
+    def _not_binary(self, given: str) -> ValueError:
+        return ValueError(
+            f"river's {type(self.detector).__name__} takes only 0 or 1, and would get {given}. "
+            'Give it signal="reward" on rewards of 0 and 1, or use ADWIN, PageHinkley or KSWIN'
+        )
+
+
+def _river(module: str) -> Any:
+    return checks.import_extra(f"river.{module}", "river")
+
 
 def river_class(name: str) -> type:
-    drift = checks.import_extra("river.drift", "river")
-    names = [each for each in drift.__all__ if hasattr(getattr(drift, each), "drift_detected")]
-    return getattr(drift, checks.one_of("a river detector", name, names))
+    members = vars(_river("drift")) | vars(_river("drift.binary"))
+    kinds = {key: kind for key, kind in members.items() if hasattr(kind, "drift_detected")}
+    return kinds[checks.one_of("a river detector", name, kinds)]
 
 
 def _river_detector(detector: Any, parameters: dict[str, Any]) -> Any:

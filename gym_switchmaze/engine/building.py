@@ -81,6 +81,17 @@ def request_switch(world: World, lane: int, layout: int | None) -> None:
     world.request(lane, checks.whole("layout", layout, 0, count - 1))
 
 
+def resuming_clocks(world: World) -> Array:
+    """Each lane's `start_at` for going on elsewhere, with no episode or switch lost.
+
+    Resuming ends the running episodes, so they count. The clock waits at a switch still to be made.
+    """
+    timetable = world.timetable
+    running = np.greater(world.steps, world.episode_start) & (not timetable.on_steps)
+    clocks = np.add(timetable.clock, running.sum() if timetable.shared else running)
+    return np.minimum(clocks, max(timetable.due) if timetable.shared else timetable.due)
+
+
 def for_interpreter(state: Any) -> Any:
     """The same state in containers that Python indexes about twice as fast as NumPy arrays."""
     if hasattr(state, "_fields"):

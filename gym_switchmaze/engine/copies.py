@@ -16,7 +16,8 @@ from gym_switchmaze.rules import Array, rule
 from gym_switchmaze.runtime import checks
 from gym_switchmaze.runtime.compiler import Pinned, bind
 from gym_switchmaze.runtime.rng import MASK
-from gym_switchmaze.scenario.settings import Settings
+from gym_switchmaze.scenario.schedule import RewindWatch
+from gym_switchmaze.scenario.settings import MAX_EPISODE_STEPS, Settings
 
 MAX_COPIES = 2**20
 
@@ -145,8 +146,9 @@ class Copies:
         max_episode_steps: int | None,
         autoreset_mode: AutoresetMode,
         shared_clock: bool,
+        rewinds: RewindWatch,
     ) -> None:
-        self.settings = settings
+        self.settings, self._rewinds = settings, rewinds
         self.count = count = checks.whole("the number of copies", count, 1, MAX_COPIES)
         self.shared_clock = bool(shared_clock)
         self.world = build_world(settings, count, shared_clock=self.shared_clock)
@@ -193,6 +195,11 @@ class Copies:
                 "a seeded reset rewinds the shared clock, so it must seed every copy; "
                 'to reseed some, pass options={"keep_schedule": True}'
             )
+        if rewinding.all():
+            stepped = bool(self.world.steps.any())
+            self._rewinds.note_rewind(self.settings.schedule, stepped, bool(self._events))
+        else:
+            self._rewinds.note_progress()
         seed_noise(self.world, seeded, seeds[seeded])
         seed_schedule(self.world, rewinding, seeds[:1] if self.shared_clock else seeds[rewinding])
         if rewinding.any():
@@ -246,7 +253,7 @@ class Copies:
         lanes, rows = map(np.concatenate, zip(*self._events, strict=True))
         ends = np.bincount(lanes, minlength=self.count).cumsum()
         by_copy = np.split(rows[np.argsort(lanes, kind="stable")], ends[:-1])
-        return tuple(switches_in([events], self.settings.layouts) for events in by_copy)
+        return tuple(switches_in(events, self.settings.layouts) for events in by_copy)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_step": None, "_reset": None}
@@ -285,8 +292,10 @@ class Copies:
 
 
 def step_limit(max_episode_steps: int | None) -> int:
-    """Gymnasium's `max_episode_steps` as a number; None and -1 mean no limit."""
-    if max_episode_steps in (None, -1):
+    """Gymnasium's `max_episode_steps` as a number; None means the default, and -1 no limit."""
+    if max_episode_steps is None:
+        return MAX_EPISODE_STEPS
+    if max_episode_steps == -1:
         return NEVER
     return checks.whole("max_episode_steps", max_episode_steps, 1)
 

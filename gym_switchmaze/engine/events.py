@@ -11,7 +11,7 @@ from gym_switchmaze.rules import Array, PerLane, rule
 # The kinds of event, and what their two values hold.
 SWITCH = 0  # the new layout, episodes so far
 MET = 1  # nothing: the step is the first whose outcome the last switch changed
-EPISODE = 2  # nothing, its return
+EPISODE = 2  # whether it terminated, its return
 ALARM = 3  # the detector, the estimated age of the change
 
 
@@ -69,13 +69,26 @@ def drain(log: Log, lane: int) -> Array:
     return rows
 
 
-def switches_in(events: Sequence[Array], layouts: Sequence[Layout]) -> tuple[Switch, ...]:
-    """Read the switches from one lane's drained events."""
-    switches: list[Switch] = []
-    for rows in events:
+class SwitchRecord:
+    """One lane's switches since its last rewind."""
+
+    def __init__(self) -> None:
+        self.switches: list[Switch] = []
+        #: Grows with each switch and floor, so that a reader can poll it.
+        self.news = 0
+
+    def add(self, rows: Array, layouts: Sequence[Layout]) -> None:
+        """Read drained events."""
+        switches = self.switches
         for kind, step, layout, episode in rows[rows[:, 0] <= MET].astype(np.int64).tolist():
             if kind == SWITCH:
                 switches.append(Switch(step, episode, layout, layouts[layout].shortest_path, None))
             else:
                 switches[-1] = switches[-1]._replace(floor=step - switches[-1].step)
-    return tuple(switches)
+            self.news += 1
+
+
+def switches_in(events: Array, layouts: Sequence[Layout]) -> tuple[Switch, ...]:
+    record = SwitchRecord()
+    record.add(events, layouts)
+    return tuple(record.switches)

@@ -35,11 +35,12 @@ class Timetable(NamedTuple):
     stream: PerLane
 
     def rewind(self, lane: int) -> None:
+        """A switch due right at `start_at` is still to come, so that resuming there shows it."""
         self.clock[lane] = self.start_at
-        self.passed[lane] = self.start_at // self.period if self.period else 0
+        self.passed[lane] = max(self.start_at - 1, 0) // self.period if self.period else 0
         self.due[lane] = self.passed[lane] * self.period
         self.plan_next(lane)
-        while self.due[lane] <= self.start_at:
+        while self.due[lane] < self.start_at:
             self.pass_switch(lane)
 
     def pass_switch(self, lane: int) -> None:

@@ -1,22 +1,16 @@
 """What built-in agents, detectors and reactions share: settings, a compiled state, checkpoints."""
 
-import json
 import os
-import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self
 
-import numpy as np
-
 from gym_switchmaze.rules import Array, lane_arrays
 from gym_switchmaze.runtime import checks
-from gym_switchmaze.runtime.atomic import replacing
 from gym_switchmaze.runtime.compiler import is_ours
 from gym_switchmaze.runtime.inbox import Inbox
 from gym_switchmaze.runtime.linking import Access, Link
-
-CHECKPOINT_FORMAT = 1
+from gym_switchmaze.runtime.storage import read_checkpoint, write_checkpoint
 
 
 @dataclass(eq=False)
@@ -63,30 +57,38 @@ class Part:
         part.__post_init__()
         return part
 
+    @property
+    def remembers(self) -> bool:
+        """Whether it holds anything from the steps that it has seen."""
+        return self._state is not None and any(True for _ in lane_arrays(self._state))
+
+    def abandon_episode(self) -> None:
+        """Say that the next transition follows a reset, though no episode has ended."""
+        if self._steps is not None:
+            self._steps.episode_start[0] = self._steps.time[0]
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a checkpoint from which `load` continues exactly: a .npz file, without pickle."""
-        header = {"format": CHECKPOINT_FORMAT, "name": self.name, **self._description()}
-        arrays: dict[str, Any] = dict(self._arrays())
-        with replacing(path) as file:
-            np.savez_compressed(file, header=json.dumps(header), **arrays)
+        write_checkpoint(path, {"name": self.name, **self._description()}, dict(self._arrays()))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        try:
-            with open(path, "rb") as file:
-                arrays = dict(np.lib.npyio.NpzFile(file))
-            header = json.loads(str(arrays.pop("header")))
-        except (zipfile.BadZipFile, KeyError, ValueError, EOFError) as error:
-            raise ValueError(f"{path} is not a SwitchMaze checkpoint, or is damaged") from error
-        if header["format"] > CHECKPOINT_FORMAT:
-            raise ValueError(f"{path} has format {header['format']}: upgrade SwitchMaze to open it")
+        """Open a checkpoint of this class or of a subclass."""
+        header, arrays = read_checkpoint(path)
         kinds = {kind.name: kind for kind in reversed(_family(cls)) if hasattr(kind, "name")}
-        kind = kinds[checks.one_of(f"the part saved in {path}", header["name"], kinds)]
-        part = kind._from_description(header)
-        for name, target in part._arrays():
-            if name not in arrays or arrays[name].shape != target.shape:
-                raise ValueError(f"{path} is damaged: {name} is missing or has the wrong shape")
-            target[...] = arrays[name]
+        kind = kinds[checks.one_of(f"the part saved in {path}", header.get("name"), kinds)]
+        try:
+            part = kind._from_description(header)
+        except (ArithmeticError, LookupError, MemoryError, TypeError, ValueError) as error:
+            raise ValueError(f"{path} is damaged: its settings give {error!r}") from error
+        targets = dict(part._arrays())
+        for name in targets.keys() | arrays.keys():
+            stored, target = arrays.get(name), targets.get(name)
+            if stored is None or target is None:
+                raise ValueError(f"{path} is damaged: its array {name} is missing or unknown")
+            if (stored.shape, stored.dtype) != (target.shape, target.dtype):
+                raise ValueError(f"{path} is damaged: {name} has the wrong shape or type")
+            target[...] = stored
         return part
 
     def __getstate__(self) -> tuple[dict[str, Any], dict[str, Array]]:

@@ -16,12 +16,12 @@ _LIMIT = 2**SYMBOL_BITS
 def symbol_of(obs: Any) -> int:
     """An integer is its own symbol, and element i of a short 0/1 array is bit i.
 
-    Any other whole numbers, in arrays, tuples or dicts, are hashed.
+    Any other whole numbers or strings, in arrays, tuples or dicts, are hashed.
     """
     kind = type(obs)
     if kind is int and -_LIMIT <= obs < _LIMIT:
         return obs
-    if kind is np.ndarray and obs.size <= SYMBOL_BITS:
+    if kind is np.ndarray and obs.size <= SYMBOL_BITS and not obs.dtype.hasobject:
         return _short_array_symbol(obs.tobytes(), obs.dtype, obs.ndim)
     if isinstance(obs, int | np.integer):
         return int(obs) if -_LIMIT <= obs < _LIMIT else _hashed(str(obs).encode())
@@ -29,8 +29,8 @@ def symbol_of(obs: Any) -> int:
         obs = tuple(obs[key] for key in sorted(obs))
     if isinstance(obs, tuple):
         return _hashed(repr([symbol_of(part) for part in obs]).encode())
-    if isinstance(obs, str):
-        return _hashed(obs.encode())
+    if isinstance(obs, str | bytes):
+        return _hashed(obs.encode() if isinstance(obs, str) else obs)
     return _array_symbol(np.asarray(obs))
 
 
@@ -41,6 +41,8 @@ def _short_array_symbol(data: bytes, dtype: np.dtype, ndim: int) -> int:
 
 
 def _array_symbol(values: Array) -> int:
+    if values.dtype.kind in "SUT" or (values.dtype.hasobject and values.ndim):
+        return symbol_of(tuple(values.ravel().tolist()))
     if values.dtype.kind not in "biuf" or not np.isfinite(values).all():
         raise ValueError(f"an observation must hold finite numbers, got {values!r}")
     whole = values.astype(np.int64)

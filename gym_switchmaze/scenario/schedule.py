@@ -1,5 +1,6 @@
 """When the maze switches."""
 
+import warnings
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -9,6 +10,13 @@ import numpy as np
 from gym_switchmaze.runtime import checks
 
 CLOCKS = ("episodes", "steps")
+
+SEED_ONCE = (
+    "reset(seed=...) rewinds the schedule, so a loop that seeds every episode never sees a switch. "
+    'Seed once, or pass options={"keep_schedule": True}.'
+)
+#: More rewinds in a row than Gymnasium's env checker makes.
+SUSPICIOUS_REWINDS = 8
 
 
 @dataclass(frozen=True)
@@ -43,9 +51,32 @@ class Schedule:
 
     @property
     def first_switch(self) -> float | None:
-        """Ticks from a seeded reset to the first switch (its mean, if random), or None."""
-        if self.switch_every:
-            return self.switch_every - self.start_at % self.switch_every
+        """The clock value of the first switch (its mean, if random), or None."""
         if self.switch_rate:
             return 1 / self.switch_rate
-        return next((tick - self.start_at for tick in self.switch_at if tick > self.start_at), None)
+        return self.switch_every or next(iter(self.switch_at), None)
+
+    @property
+    def switches_ahead(self) -> bool:
+        """Whether any switch is to come after a seeded reset."""
+        return bool(self.switch_every or self.switch_rate) or any(
+            tick >= self.start_at for tick in self.switch_at[-1:]
+        )
+
+
+class RewindWatch:
+    """Warns once, when seeded resets keep undoing the progress toward a switch."""
+
+    def __init__(self, patience: int, advice: str) -> None:
+        self._patience, self._advice = patience, advice
+        self._fruitless = 0
+
+    def note_rewind(self, schedule: Schedule, stepped: bool, switched: bool) -> None:
+        if stepped and self._patience:
+            self._fruitless = self._fruitless + 1 if schedule.switches_ahead and not switched else 0
+            if self._fruitless == self._patience:
+                self._patience = 0
+                warnings.warn(self._advice, stacklevel=4)
+
+    def note_progress(self) -> None:
+        self._fruitless = 0

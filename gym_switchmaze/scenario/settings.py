@@ -2,13 +2,15 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from gym_switchmaze.formats.readers import read_layouts
 from gym_switchmaze.maze.layout import Layout
 from gym_switchmaze.runtime import checks
 from gym_switchmaze.scenario.named import SCENARIOS
 from gym_switchmaze.scenario.schedule import Schedule
+
+Kind = TypeVar("Kind", bound=type)
 
 MAX_EPISODE_STEPS = 2500
 MAX_TOTAL_CELLS = 2**27
@@ -20,6 +22,8 @@ DEFAULTS: dict[str, Any] = {
     "layouts": None,
     "start": None,
     "goal": None,
+    "legend": None,
+    "cell_size": 1,
     **dict.fromkeys(TIMING),
     "clock": "episodes",
     "start_at": 0,
@@ -30,6 +34,10 @@ DEFAULTS: dict[str, Any] = {
     "step_reward": 0.0,
     "bump_reward": 0.0,
 }
+
+
+class UnknownKeyword(TypeError, ValueError):
+    """Libraries that try keywords of their own, such as TorchRL, expect Python's TypeError."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +77,10 @@ class Settings:
     @classmethod
     def of(cls, **keywords: Any) -> "Settings":
         for key in keywords.keys() - DEFAULTS.keys():
-            raise ValueError(f"unknown keyword {key!r}; the maze takes {', '.join(DEFAULTS)}")
+            raise UnknownKeyword(
+                f"unknown keyword {key!r}: the maze got an unexpected keyword argument {key!r}, "
+                f"and takes {', '.join(DEFAULTS)}"
+            )
         given = {key: value for key, value in keywords.items() if value is not None}
         name = checks.one_of("scenario", given.get("scenario", DEFAULTS["scenario"]), SCENARIOS)
         values = DEFAULTS | SCENARIOS[name] | given
@@ -106,10 +117,36 @@ class Settings:
         return self.layouts[0].shape
 
 
+def with_fixed_keywords(env_class: Kind) -> Kind:
+    """Let an env's keywords be read as attributes, and refuse assignments that it would ignore."""
+
+    def fixed(name: str) -> property:
+        def refuse(env: Any, value: Any) -> None:
+            raise AttributeError(cannot_set(name))
+
+        def read(env: Any) -> Any:
+            return getattr(env.settings.schedule if name in vars(Schedule) else env.settings, name)
+
+        return property(getattr(vars(env_class).get(name), "fget", read), refuse)
+
+    for name in DEFAULTS:
+        setattr(env_class, name, fixed(name))
+    return env_class
+
+
+def cannot_set(name: str) -> str:
+    return (
+        f"cannot set {name!r} on a running maze: its keywords are fixed when it is made. List each "
+        "world in `layouts` or `phases`, and let the schedule or `switch()` move between them"
+    )
+
+
 def _layouts(values: dict[str, Any], own: bool) -> tuple[Layout, ...]:
     start, goal = values["start"], values["goal"]
     if own:
-        layouts = read_layouts(values["layouts"], start, goal)
+        layouts = read_layouts(
+            values["layouts"], start, goal, values["legend"], values["cell_size"]
+        )
     else:
         layouts = [
             Layout(

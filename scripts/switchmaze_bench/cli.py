@@ -25,6 +25,11 @@ Mazes = Annotated[
     Argument(help="A scenario's name, or layout files.  [default: paper-1]", metavar="MAZE..."),
 ]
 Start = Annotated[tuple[int, int] | None, Option(help="Row and column, for files that mark none.")]
+Legend = Annotated[
+    list[str] | None,
+    Option(help="What a letter means, as in X=wall or ' =free'; repeat for several."),
+]
+CellSize = Annotated[int, Option(min=1, help="Pixels along a cell's side, in PNG files.")]
 
 
 @app.command()
@@ -52,7 +57,7 @@ def run(
     from switchmaze_bench.reporting.terminal import print_results
     from switchmaze_bench.running.runner import run
 
-    results = run(file, out, jobs=jobs, scheduler=scheduler, show_progress=True)
+    results = run(file, out, jobs=jobs, scheduler=scheduler, show_progress=True, isolate=True)
     print_results(results, out)
     if len(results.failures):
         raise typer.Exit(1)
@@ -124,11 +129,13 @@ def show(
     out: Annotated[Path | None, Option(help="Also write a picture, such as maze.png.")] = None,
     start: Start = None,
     goal: Start = None,
+    legend: Legend = None,
+    cell_size: CellSize = 1,
 ) -> None:
     """Draw a scenario or layout files."""
     from switchmaze_bench.commands.viewing import maze_keywords, show
 
-    show(maze_keywords(mazes, start, goal), out)
+    show(maze_keywords(mazes, start, goal, legend, cell_size), out)
 
 
 @app.command()
@@ -145,12 +152,14 @@ def watch(
     seed: Seed = 0,
     start: Start = None,
     goal: Start = None,
+    legend: Legend = None,
+    cell_size: CellSize = 1,
 ) -> None:
     """Make a GIF of an agent meeting a switch, with its alarms."""
     from switchmaze_bench.commands.animation import watch
     from switchmaze_bench.commands.viewing import maze_keywords
 
-    keywords = maze_keywords(mazes, start, goal) | {"observation": observation}
+    keywords = maze_keywords(mazes, start, goal, legend, cell_size) | {"observation": observation}
     watch(keywords, agent, detector or ["auto", "step-angle"], seed, before, after, out)
     typer.echo(f"Wrote {out}")
 
@@ -165,6 +174,8 @@ def list_parts() -> None:
 
 def main() -> None:
     gc.set_threshold(50_000)  # the libraries' imports would otherwise set off many collections
+    for stream in (sys.stdout, sys.stderr):  # a console need not have every letter of a name
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except (ValueError, OSError, ModuleNotFoundError) as error:

@@ -214,3 +214,11 @@ def test_a_setting_assigned_later_takes_effect():
     with pytest.raises(AttributeError, match="observation_space is fixed"):
         agent.observation_space = Discrete(3)
     assert (agent.gamma, agent.weights[0, 1]) == (0.95, 8)
+
+
+def test_alpha_can_be_set_back_to_its_first_value():
+    agent = QLearning(gym.spaces.Discrete(3), gym.spaces.Discrete(1), alpha=0.5, alpha_decay=0.1)
+    agent.learn(Transition(0, 0, 1.0, 2, True, False))
+    agent.alpha = 0.5
+    agent.learn(Transition(1, 0, 1.0, 2, True, False))
+    assert agent.weights.ravel().tolist() == [0.5, 0.5, 0]

@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from sb3_contrib import RecurrentPPO
 from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common import env_util
 from stable_baselines3.common.callbacks import BaseCallback
@@ -16,8 +17,8 @@ from gym_switchmaze import Settings, Switch, Transition
 from switchmaze_agents import Recall, Reset, Shrink
 from switchmaze_agents.sb3 import DetectorCallback, check_hyperparameters, make_vec_env, train_sb3
 from switchmaze_agents.sb3.policy import PolicyAgent
-from switchmaze_agents.sb3.pooling import AlarmPool, SwitchPool, pooled
 from switchmaze_detectors import EpisodeLength, History, Oracle, River, StepAngle, Surprise, score
+from switchmaze_detectors.watching.pooling import AlarmPool, SwitchPool, pooled
 
 MAZE = {
     "layouts": [["S..", "..G"], ["S#.", "..G"]],
@@ -380,11 +381,113 @@ def test_pooled_episodes_stay_on_their_own_side_of_a_switch():
 
 
 def test_copies_that_finish_their_episode_and_then_stick_have_not_recovered():
-    ends, switches = np.arange(1, 11) * 14, (Switch(135, 9, 1, 14, 1),)
-    copies = [History(1140, {}, switches, ends, np.ones(10), Settings.of())] * 16
+    ends, switches = np.arange(1, 12) * 14, (Switch(149, 10, 1, 14, 1),)
+    copies = [History(1154, {}, switches, ends, np.ones(11), Settings.of())] * 16
     pool = SwitchPool()
     for lane in range(16):
         pool.add(lane, switches, 16 * 9)
     row = score(pooled(copies, pool, {})).iloc[0]
     assert row["episodes_to_recover_median"] == np.inf
     assert (row["excess_steps"], row["final_episode_steps"]) == (16 * 986, (9 * 14 + 1000) / 10)
+
+
+class OneBuffer(gym.ObservationWrapper):
+    def observation(self, obs):
+        self.buffer = vars(self).get("buffer", obs)
+        self.buffer[:] = obs
+        return self.buffer
+
+
+def test_an_env_that_refills_one_buffer():
+    env = env_util.make_vec_env("SwitchMaze-v0", 1, env_kwargs=MAZE, wrapper_class=OneBuffer)
+    recorder = Recorder()
+    MODELS["a2c"](env).learn(40, DetectorCallback([recorder]))
+    actions = [each.action for each in recorder.seen]
+    np.testing.assert_equal(recorder.seen, list(replay(ENVS["gym"](), 0, actions)))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize(
+    "options", [{}, {"vec_env_cls": SubprocVecEnv, "vec_env_kwargs": {"start_method": "fork"}}]
+)
+def test_a_wrapper_that_repeats_actions_loses_no_switch(options):
+    keywords = MAZE | {"switch_at": None, "switch_every": 25}
+    skip = gym.wrappers.MaxAndSkipObservation
+    env = env_util.make_vec_env(
+        "SwitchMaze-v0", 2, env_kwargs=keywords, wrapper_class=skip, **options
+    )
+    callback = DetectorCallback([Oracle()])
+    MODELS["a2c"](env).learn(200, callback)
+    for history, true in zip(callback.history, env.get_attr("switches"), strict=True):
+        assert [each.layout for each in history.switches] == [each.layout for each in true]
+        assert len(true) > 8 and score(history).delay_mean[0] == 1
+    env.close()
+
+
+@pytest.mark.parametrize("make", [make_vec_env, env_util.make_vec_env])
+@pytest.mark.parametrize(
+    ("change", "switches"), [({}, []), ({"slip": 0.5}, [20]), ({"layouts": [["S#.", "..G"]]}, [20])]
+)
+def test_setting_another_maze_is_a_switch(make, change, switches):
+    keywords = {"layouts": [["S..", "..G"]]}
+    model, callback = (
+        MODELS["a2c"](make("SwitchMaze-v0", 1, env_kwargs=keywords)),
+        DetectorCallback([Oracle()]),
+    )
+    model.learn(20, callback).set_env(make("SwitchMaze-v0", 1, env_kwargs=keywords | change))
+    model.learn(20, callback, reset_num_timesteps=False)
+    assert [each.step for each in callback.history.switches] == switches
+    assert score(callback.history)[["unmet", "false_per_10k"]].values.tolist() == [[0, 0]]
+
+
+def test_loading_in_a_loop_says_why_it_never_switches(tmp_path):
+    env = make_vec_env(2, clock="steps", switch_at=[50])
+    MODELS["a2c"](env).learn(20).save(path := tmp_path / "model")
+    with pytest.warns(UserWarning, match="never sees a switch.*start_at=env.clock"):
+        for _ in range(2):
+            A2C.load(path, env).learn(20).save(path)
+    for _ in range(2):
+        model = A2C.load(path, env)
+        env.set_options({"keep_schedule": True})
+        model.learn(20)
+    assert env.layout == env.settings.layouts[1]
+
+
+def test_a_new_exploration_rate_holds():
+    model = MODELS["dqn"](make_vec_env(1, **MAZE))
+    model.learn(
+        40, DetectorCallback([AlarmAt(15)], lambda *_: setattr(model, "exploration_rate", 0.7))
+    )
+    assert model.exploration_rate == 0.7
+
+
+def test_a_setting_assigned_later_is_checked_or_refused():
+    detector, model = Surprise(), MODELS["a2c"](make_vec_env(2, **MAZE))
+    detector.capacity = 3
+    with pytest.raises(ValueError, match="capacity must be"):
+        model.learn(20, DetectorCallback([detector]))
+    detector.capacity = 64
+    callback = DetectorCallback(
+        [detector, AlarmAt(3)], lambda *_: setattr(detector, "capacity", 32)
+    )
+    with pytest.raises(AttributeError, match="capacity is fixed"):
+        model.learn(40, callback)
+
+
+def test_sb3s_own_set_attr_is_not_ignored():
+    env = ENVS["dummy"]()
+    env.set_attr("slip", 0.5)
+    with pytest.raises(AttributeError, match="cannot set 'slip'"):
+        MODELS["a2c"](env).learn(20, DetectorCallback([]))
+
+
+@pytest.mark.parametrize("recurrent", [False, True])
+def test_reset_draws_any_kind_of_policy_anew(recurrent):
+    kind, policy = (RecurrentPPO, "MlpLstmPolicy") if recurrent else (PPO, "MlpPolicy")
+    own = {"lstm_hidden_size": 4} if recurrent else {"share_features_extractor": False}
+    model = kind(
+        policy, make_vec_env(1, **MAZE), n_steps=10, batch_size=10, policy_kwargs=own
+    ).learn(10)
+    assert model.policy.action_net.bias.any()
+    model.learn(10, DetectorCallback([AlarmAt(5)], reaction=Reset()))
+    assert not model.policy.action_net.bias.any()

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -53,3 +54,31 @@ def test_errors_are_one_clear_line(switchmaze, tmp_path, arguments, message):
 def test_help_imports_nothing_heavy():
     code = "import sys, switchmaze_bench.cli; print({'numpy', 'numba'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_show_takes_legends_and_pictures_and_overwrites_only_its_own(switchmaze, tmp_path):
+    (tmp_path / "a.txt").write_text("S X\nX E\n")
+    shown = switchmaze("show", "a.txt", "--legend", "X=wall,E=goal", "--legend", '{" ": "free"}')
+    assert "S.#" in shown and "#.G" in shown
+    Image.new("1", (6, 2), 1).save(tmp_path / "maze.png")
+    (tmp_path / "notes.gif").write_text("my notes")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    picture = "maze.png", "--cell-size", 2, "--start", 0, 0, "--goal", 0, 2
+    assert "one of the mazes" in switchmaze("show", *picture, "--out", "./maze.png", code=2)
+    assert "not a picture that" in switchmaze("show", "--out", "maze.png", code=2)
+    assert "not a picture that" in switchmaze("watch", "--out", "notes.gif", code=2)
+    assert before == {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for _ in range(2):
+        assert "S.G" in switchmaze("show", *picture, "--out", "drawn.png")
+
+
+def test_a_console_without_every_letter(tmp_path):
+    (tmp_path / "m.txt").write_text("S X\nX E\n")
+    (tmp_path / "e.toml").write_text(
+        'runs = 1\nsteps = 9\n[[scenarios]]\nname = "ε迷路"\nlayouts = ["m.txt"]\n'
+        'legend = {X = "wall", E = "goal", " " = "free"}\n',
+        "utf-8",
+    )
+    command = [sys.executable, "-m", "switchmaze_bench", "run", "e.toml", "--out", "out"]
+    narrow = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    assert rb"\u03b5" in subprocess.check_output(command, cwd=tmp_path, env=narrow)

@@ -3,12 +3,19 @@ import re
 import shutil
 import subprocess
 
+import numpy as np
 import pandas as pd
 import pytest
 
+from gym_switchmaze import Switch
 from switchmaze_bench import Results, report, run
 from switchmaze_bench.reporting.display import number
+from switchmaze_bench.reporting.figures import figures_of
 from switchmaze_bench.reporting.markup import latex, markdown
+from switchmaze_bench.results.rows import COLUMNS, curve_rows
+from switchmaze_bench.running.ledger import _mean_curves
+from switchmaze_detectors import History
+from switchmaze_detectors.scoring.summary import KEYS
 
 NAMES = ["<b>x</b> $\\frac{a_b%$", "../NA"]
 
@@ -74,3 +81,50 @@ def test_numbers():
     values = [0, 0.01234, 99.94, 1234.5, float("inf"), float("nan")]
     assert [*map(number, values)] == ["0", "0.0123", "99.9", "1,234", "never", "-"]
     assert number(0.998, percent=True) == "99.8%"
+
+
+@pytest.mark.parametrize(
+    ("resave", "message"),
+    [
+        (lambda text: "\ufeff" + text.replace("\n", "\r\n") + ",,,\r\n", None),
+        (lambda text: text.replace(",", ";").replace(".", ","), "UTF-8 CSV with commas"),
+        (lambda text: text.replace(",1.0,", ',"1,0",'), "holds text where numbers belong"),
+        (lambda text: text.replace("../NA", "#N/A"), "no scenario '#N/A'"),
+        (lambda text: text.replace("delay_median,", "median,"), "no column delay_median"),
+    ],
+)
+def test_a_summary_saved_again_by_a_spreadsheet(folder, tmp_path, resave, message):
+    path = shutil.copytree(folder, tmp_path / "copy") / "summary.csv"
+    path.write_bytes(resave(path.read_text("utf-8")).encode())
+    if message is None:
+        assert len(Results.load(path.parent).summary) == 6 and report(path.parent).exists()
+    else:
+        with pytest.raises(ValueError, match=f"(?s)summary.csv is not as .*{message}"):
+            report(path.parent)
+
+
+def test_every_arm_is_drawn_and_told_apart():
+    agent = {
+        "name": "q-learning",
+        "label": "a long name " * 5,
+        "alpha": [n / 31 for n in range(1, 31)],
+    }
+    results = run(
+        {"runs": 1, "steps": 1500, "scenarios": "blocking", "agents": [agent], "detectors": []}
+    )
+    figures = dict(figures_of(results, results.settings["scenarios"][0]))
+    labels = []
+    for legend in (figures[name].legends[0] for name in ("curves", "curves-2")):
+        looks = {(line.get_color(), line.get_linestyle()) for line in legend.get_lines()}
+        assert len(looks) == len(legend.get_texts())
+        labels += [text.get_text() for text in legend.get_texts()]
+    assert len(set(labels)) == 30
+
+
+def test_a_curve_shows_copies_that_are_stuck():
+    ends, switches = np.arange(1, 41) * 14, (Switch(140, 10, 1, 14, 1),)
+    copies = [History(560, {}, switches, ends), History(560, {}, switches, ends[:11])]
+    (row,) = curve_rows([History(1120, {}, switches, copies=copies)])["curves"]
+    curve = _mean_curves([[(dict.fromkeys(KEYS, "") | row)[name]] for name in COLUMNS["curves"]])
+    assert curve["episode"].tolist() == list(range(-10, 30))
+    assert curve["steps_mean"].tolist() == [14] * 11 + [(14 + 406) / 2] * 29

@@ -4,20 +4,25 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
+from contextlib import suppress
 
 import gymnasium as gym
+import numpy as np
 import pandas as pd
+import psutil
 import pytest
 
 import switchmaze_bench
-from switchmaze_agents import SGA, train
+from gym_switchmaze import Settings
+from switchmaze_agents import SGA, DynaQ, train, train_many
 from switchmaze_bench import Results, run
 from switchmaze_bench.results.folder import claim, write_table
 from switchmaze_detectors import StepAngle, score
 
 PARTS = """
-import pathlib, time
+import os, pathlib, time
 from numpy import random
 
 class Always:
@@ -44,7 +49,10 @@ class Fragile(Coin):
                 log.write(f"{self.seed} ")
             if self.seed == 2 and (here / "fail").exists():
                 raise RuntimeError("no luck")
+            if self.seed == 2 and (here / "die").exists():
+                os._exit(3)
             if self.seed == 2 and (here / "hang").exists():
+                (here / "hang").write_text(str(os.getpid()))
                 time.sleep(60)
         return super().update(transition, weights)
 """
@@ -98,7 +106,7 @@ def test_the_folder_has_the_documented_columns(reference):
         table = pd.read_csv(reference / f"{name}.csv")
         assert {*columns.split()} <= {*table} and len(table) == (2 if name == "summary" else 8)
     manifest = json.loads((reference / "manifest.json").read_text())
-    assert manifest["format"] == 1 and "numba" in manifest["versions"]
+    assert manifest["format"] == 2 and "numba" in manifest["versions"]
     assert not (reference / "unfinished").exists()
 
 
@@ -134,12 +142,17 @@ def test_a_killed_run_resumes(reference, file, name):
     # A shell that runs the tests in the background has them ignore Ctrl-C.
     heed = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
     with subprocess.Popen(command, cwd=folder, preexec_fn=heed) as process:
-        while 2 not in started(folder) and process.poll() is None:
+        while not (folder / "hang").read_text() and process.poll() is None:
             time.sleep(0.05)
         with pytest.raises(ValueError, match="another command is writing"):
             run(file, folder / "out")
         process.send_signal(getattr(signal, name))
     assert process.returncode != 0
+    with suppress(psutil.NoSuchProcess):
+        worker = psutil.Process(int((folder / "hang").read_text()))
+        while worker.status() != psutil.STATUS_ZOMBIE:  # it would sleep for a minute
+            assert time.time() - worker.create_time() < 50
+            time.sleep(0.05)
     with pytest.raises(ValueError, match="unfinished"):
         Results.load(folder / "out")
     for marker in ("hang", "started"):
@@ -250,3 +263,94 @@ def test_sb3_and_river_need_no_setting():
 def test_text_stays_text_in_spreadsheets(tmp_path):
     write_table(tmp_path / "t.csv", pd.DataFrame({"name": ["=1+1", "a"], "value": [-1, 2]}))
     assert (tmp_path / "t.csv").read_text() == "name,value\n'=1+1,-1\na,2\n"
+
+
+def test_a_run_that_kills_its_worker_is_a_failure(file, switchmaze):
+    (file.parent / "die").touch()
+    assert "seed 2: the run killed" in switchmaze("run", file, "--out", "out", "--jobs", 1, code=1)
+    assert Results.load(file.parent / "out").summary["runs"].tolist() == [4, 3]
+
+
+def test_a_cluster_of_one_thread_does_the_work_and_survives_a_death(file):
+    from dask import config
+    from distributed import LocalCluster
+
+    (file.parent / "die").touch()  # which would end these tests, were it run here
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with (
+        config.set({"distributed.scheduler.allowed-failures": 0}),
+        LocalCluster(n_workers=0, **options) as cluster,
+    ):
+        threading.Timer(0.5, cluster.scale, [1]).start()
+        results = run(file, scheduler=cluster.scheduler_address)
+    assert results.failures["seed"].tolist() == [2] and results.summary["runs"].tolist() == [4, 3]
+
+
+def test_a_slow_compiled_agent_can_be_stopped():
+    agent = DynaQ(gym.spaces.Box(0, 1, (8,)), gym.spaces.Discrete(4), planning_steps=10**6)
+    stop = threading.Event()
+    threading.Timer(0.3, stop.set).start()
+    with pytest.raises(InterruptedError):  # 20,000 of these steps would take an hour
+        train_many(Settings.of(), agent, seeds=range(10), steps=10**9, stop=stop)
+
+
+def test_each_run_gets_its_own_writable_settings():
+    class Counts:
+        def __init__(self, table):
+            self.table = table
+
+        def update(self, transition, weights):
+            self.table[0] += 1
+            return self.table[0] == 1005
+
+    detector = {"name": Counts, "table": np.zeros(200_000), "label": "counts"}
+    experiment = {"runs": 3, "steps": 1010, "scenarios": "blocking", "detectors": [detector]}
+    for jobs in (1, 2):
+        assert run(experiment, jobs=jobs).switches["delay"].tolist() == [5, 5, 5]
+
+
+def test_a_table_that_is_open_elsewhere_loses_nothing(reference, file, monkeypatch, capsys):
+    real = type(file).replace
+
+    def replace(path, target):
+        if target.name == "runs.csv":
+            raise PermissionError(errno.EACCES, "Access is denied")
+        return real(path, target)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"runs\.csv.* close it"):
+        patch.setattr(type(file), "replace", replace)
+        run(file, file.parent / "out", jobs=1)
+    assert "The runs go on" in capsys.readouterr().err
+    (file.parent / "started").unlink()
+    run(file, file.parent / "out", jobs=1)
+    assert not started(file.parent) and tables_in(file.parent / "out") == tables_in(reference)
+
+
+def sb3(agent, **keys):
+    scenario = {"name": "m", "layouts": [["S.G"], ["SG."]], "switch_at": [20]}
+    return run(
+        {"runs": 1, "agents": [agent], "scenarios": [scenario], "detectors": "step-angle"} | keys,
+        jobs=1,
+    )
+
+
+def test_a_grid_of_sb3_settings_shares_nothing():
+    agent = {"name": "a2c", "n_envs": 2, "policy_kwargs": {"net_arch": [4]}, "learning_rate": 0.02}
+    together = sb3(agent | {"rms_prop_eps": [1e-5, 10.0]}, steps=600).runs["episodes"]
+    alone = sb3(agent | {"rms_prop_eps": 10.0}, steps=600).runs["episodes"]
+    assert together[1] == alone[0] != together[0]
+
+
+def test_a_train_frequency_with_its_unit():
+    assert sb3({"name": "dqn", "n_envs": 1, "train_freq": [[4, "step"]]}, steps=120).failures.empty
+
+
+def test_an_sb3_schedule_is_the_same_in_the_control_or_refused():
+    seen = []
+    agent = {"name": "a2c", "n_envs": 1, "learning_rate": lambda left: seen.append(left) or 0.01}
+    with pytest.raises(ValueError, match=r"learning_rate is a schedule.* `steps`"):
+        sb3(agent, episodes=30)
+    steps = sb3(agent, episodes=30, steps=10_000).runs["steps"][0]
+    progress = [left for left in seen if left < 1]
+    assert progress[: len(progress) // 2] == progress[len(progress) // 2 :]
+    assert min(progress) == pytest.approx(1 - steps / 10_000, abs=1e-3)

@@ -107,3 +107,12 @@ def test_without_river_the_error_gives_the_install_line(monkeypatch):
     monkeypatch.setitem(sys.modules, "river.drift", None)
     with pytest.raises(ModuleNotFoundError, match=r"pip install .*\[river\]"):
         River("ADWIN")
+
+
+def test_binary_detectors_take_only_zeros_and_ones():
+    with pytest.raises(ValueError, match=r"DDM takes only 0 or 1.* mean episode-length"):
+        River(drift.binary.DDM(), "episode-length")
+    detector = River("DDM")
+    assert detector.update(Transition(0, 0, 1.0, 0, False, False)) is False
+    with pytest.raises(ValueError, match=r"DDM takes only 0 or 1.* reward -0.5"):
+        detector.update(Transition(0, 0, -0.5, 0, False, False))

@@ -1,19 +1,29 @@
 import math
+import tracemalloc
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from gym_switchmaze import Settings, Switch
-from switchmaze_detectors import Alarms, History, score
-from switchmaze_detectors.scoring.matching import match
+from gym_switchmaze import Settings, Switch, random_layout
+from gym_switchmaze.maze.best_policy import expected_steps
+from gym_switchmaze.maze.geometry import MOVES
+from switchmaze_agents import SGA, QLearning, RandomAgent, train, train_many
+from switchmaze_detectors import Alarms, Auto, History, StepAngle, score
+from switchmaze_detectors.scoring import matching
+from switchmaze_detectors.scoring.terms import Terms
 
 
 def history(alarms, switches, steps, tests=None, **fields):
     alarms = np.array(alarms, int)
     return History(steps, {"d": Alarms(alarms, alarms - 1, tests)}, tuple(switches), **fields)
+
+
+def match(run, *terms, **named):
+    return matching.match(run, Terms(*terms, **named))
 
 
 def switch(step, floor=1, episode=0):
@@ -25,21 +35,30 @@ def test_worked_example():
     alarms = [100, 300, 301, 900, 904, 950, 1400, 1401, 2600]
     run = history(alarms, [switch(900, 3), switch(2000)], 3000, np.arange(50, 3001, 50), maze=maze)
     ((row, (first, second)),) = match(run, horizon=500)
-    assert (first["delay"], first["floor"], first["duplicates"], first["onset_error"]) == (
-        4,
-        3,
-        2,
-        0,
-    )
+    assert [first[name] for name in ("delay", "floor", "duplicates", "onset_error")] == [4, 3, 1, 0]
     assert "delay" not in second
-    # The warm-up is 900 / 3 steps. False: 301, 900, 1401 and 2600, and before it 100 and 300.
-    assert (row["false_alarms"], row["quiet_steps"], row["quiet_tests"]) == (4, 1700, 34)
-    assert (row["false_alarms_with_warm_up"], row["quiet_steps_with_warm_up"]) == (6, 2000)
+    # The warm-up is 900 / 3 steps, and the grace ends at 1,204. False: 301, 900, 1400, 1401 and
+    # 2600, and before them 100 and 300. Quiet: 301-900, 1205-2000 and 2501-3000.
+    assert (row["false_alarms"], row["quiet_steps"], row["quiet_tests"]) == (5, 1896, 38)
+    assert (row["false_alarms_with_warm_up"], row["quiet_steps_with_warm_up"]) == (7, 2196)
     summary = score(run, horizon=500).iloc[0]
     assert summary[["detection_rate", "delay_mean", "delay_median"]].tolist() == [0.5, 4, math.inf]
-    assert summary[["false_per_test", "false_per_10k"]].tolist() == pytest.approx(
-        [4 / 34, 4 / 0.17]
-    )
+    rates = summary[["false_per_test", "false_per_10k"]].tolist()
+    assert rates == pytest.approx([5 / 38, 5 / 0.1896])
+
+
+def test_a_stuck_alarm_is_false_after_the_grace():
+    run = {"alarms": range(1001, 2001), "switches": [1000], "steps": 2000, "warm_up": 0}
+    table = score(**run)
+    assert (table.duplicates_per_hit[0], table.false_per_10k[0]) == (300, 699 / 0.1699)
+    assert score(**run, grace=math.inf).false_per_10k[0] == 0
+
+
+@pytest.mark.parametrize("runs", [1, 5])
+def test_no_false_alarm_still_has_an_upper_bound(runs):
+    row = score([history([], [], 10_000 // runs)] * runs).iloc[0]
+    assert (row.false_per_10k, row.false_per_10k_low) == (0, 0)
+    assert row.false_per_10k_high == pytest.approx(-math.log(0.025))
 
 
 def test_the_warm_up_is_on_the_maze_clock():
@@ -61,24 +80,140 @@ def test_an_unmet_switch_is_counted_apart():
     assert figures.tolist() == [3, 2, 1, 0.5]
 
 
-def test_recovery_worked_example():
-    lengths = [20] * 5 + [100, 50] + [20] * 12
+def episodes(lengths, before, unfinished=0, **fields):
     ends = np.cumsum(lengths)
-    run = history(
-        [101], [switch(100, episode=5)], ends[-1] + 30, maze=Settings.of(), episode_ends=ends
+    switches = [switch(ends[before - 1], episode=before)]
+    return history(
+        [], switches, ends[-1] + unfinished, maze=Settings.of(), episode_ends=ends, **fields
     )
-    ((row, (only,)),) = match(run)
-    assert row["excess_steps"] == only["excess_steps"] == 86 + 36 + 12 * 6 + 16
-    # From the second episode on, ten average 23 steps, within 1.25 times the earlier 20.
-    assert (only["episodes_to_recover"], only["delay_episodes"]) == (1, 1)
+
+
+def test_recovery_worked_example():
+    ((row, (only,)),) = match(episodes([28] * 10 + [200, 100] + [20] * 12, 10, unfinished=30))
+    assert row["excess_steps"] == only["excess_steps"] == 186 + 86 + 12 * 6 + 16
+    # From the second episode on, ten average 28 steps, which is twice the shortest path.
+    assert (only["learned"], only["episodes_to_recover"]) == (True, 1)
     assert row["final_episode_steps"] == 21  # the unfinished 30 steps count
+
+
+def test_a_run_that_had_not_learned_has_no_recovery():
+    runs = [episodes([length] * 10 + [20] * 10, 10) for length in (29, 28)]
+    assert [score(run).episodes_to_recover_median.fillna(-1)[0] for run in runs] == [-1, 0]
+    assert score(runs).learned_rate[0] == 0.5
+
+
+def test_cutting_episodes_short_gains_nothing():
+    row = score(episodes([14] * 10 + [3] * 10, 10, episode_terminated=np.arange(20) < 10)).iloc[0]
+    assert (row.excess_steps, row.episodes_to_recover_median) == (0, np.inf)
+
+
+SPACES = gym.spaces.Box(0, 1, (8,)), gym.spaces.Discrete(4)
+
+
+def test_the_random_agent_never_learned():
+    runs = train_many(
+        Settings.of(switch_at=[40]), RandomAgent(*SPACES), seeds=range(20), episodes=80
+    )
+    row = score(runs).iloc[0]
+    assert row.learned_rate == 0 and np.isnan(row.episodes_to_recover_median)
+
+
+def test_a_run_that_never_reaches_the_switch_has_no_excess():
+    never, there = train_many(
+        Settings.of(switch_at=[5]), SGA(*SPACES), seeds=[0, 0], steps=[50, 9000]
+    )
+    assert np.isnan(score(never).excess_steps[0])
+    row = score([never, there]).iloc[0]
+    assert (row.runs, row.runs_reached, row.excess_steps) == (2, 1, score(there).excess_steps[0])
+
+
+def best_policy(layout, slip):
+    """By value iteration, cell by cell: the values, and the action in each cell."""
+    cells = [tuple(cell) for cell in np.argwhere(layout.distances >= 0).tolist()]
+    values = dict.fromkeys(cells, 0.0)
+
+    def options(row, column):
+        return [
+            values.get((row + down, column + right), values[row, column]) for down, right in MOVES
+        ]
+
+    for _ in range(600):
+        for cell in set(cells) - {layout.goal}:
+            values[cell] = 1 + (1 - slip) * min(options(*cell)) + slip * sum(options(*cell)) / 4
+    return values, [
+        np.argmin(options(*cell)) if cell in values else 0 for cell in np.ndindex(layout.shape)
+    ]
+
+
+@pytest.mark.parametrize("slip", [0.1, 0.3, 0.7])
+@pytest.mark.parametrize("seed", range(3))
+def test_expected_steps_agree_with_value_iteration(seed, slip):
+    layout = random_layout(6, seed=seed)
+    assert expected_steps(layout, slip) == pytest.approx(best_policy(layout, slip)[0][layout.start])
+
+
+@pytest.mark.parametrize("slip", [0, 0.1, 0.3])
+def test_the_best_policy_has_no_excess(slip):
+    env = gym.make(
+        "SwitchMaze-v0",
+        scenario="blocking",
+        clock="episodes",
+        switch_at=[20],
+        slip=slip,
+        observation="position",
+    )
+    maze = env.unwrapped
+    policies = [best_policy(layout, slip)[1] for layout in maze.settings.layouts]
+
+    class Best:
+        def act(self, obs):
+            return policies[maze.phase][obs]
+
+        def learn(self, transition): ...
+
+    row = score(train(env, Best(), episodes=2020, seed=0)).iloc[0]
+    assert abs(row.excess_steps) / 2000 < 0.5 * bool(slip) + 1e-9
+    assert (row.learned_rate, row.episodes_to_recover_median) == (1, 0)
+
+
+@pytest.mark.parametrize("cut", [20, 100, 200, 201, 203, 260])
+def test_a_second_train_is_scored_as_the_tail_of_one_run(cut):
+    def rows(*lengths):
+        env = gym.make("SwitchMaze-v0", observation="position", switch_every=200)
+        agent, detectors = (
+            QLearning(env.observation_space, env.action_space, seed=0),
+            [Auto(), StepAngle()],
+        )
+        runs = [
+            train(env, agent, detectors, episodes=count, seed=seed)
+            for count, seed in zip(lengths, (0, None), strict=False)
+        ]
+        return [match(run) for run in runs]
+
+    (whole,), (head, tail) = rows(450), rows(cut, 450 - cut)
+    for (long, switches), (first, _), (second, later) in zip(whole, head, tail, strict=True):
+        for name in ("false_alarms", "quiet_steps", "quiet_steps_with_warm_up", "excess_steps"):
+            assert first.get(name, 0) + second[name] == long[name], name
+        for ours, theirs in zip(later[::-1], switches[::-1], strict=False):
+            assert ours | {"seed": 0, "switch": 0, "step": 0} == theirs | {"switch": 0, "step": 0}
+
+
+def test_memory_is_in_proportion_to_the_switches():
+    ends = np.arange(1, 20_001) * 14
+    switches = [switch(step) for step in ends[1:-1:2].tolist()]
+    run = history(ends[::7] + 1, switches, ends[-1] + 1, maze=Settings.of(), episode_ends=ends)
+    tracemalloc.start()
+    assert score([run, run]).switches[0] == 19_998
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2000 * 19_998
 
 
 def test_plain_lists():
     table = score(alarms={"a": [1004, 400], "b": []}, switches=[1000], steps=2000, warm_up=0)
     assert table["detector"].tolist() == ["a", "b"]
     assert table["delay_median"].tolist() == [4, math.inf]
-    assert table["false_per_10k"].tolist() == [10, 0]
+    assert table["false_per_10k"].tolist() == [1 / 0.1696, 0]
     with pytest.raises(ValueError, match="each of alarms must be a whole number from 1 to 5"):
         score(alarms=[6], switches=[1], steps=5)
     with pytest.raises(TypeError, match="all of alarms=, switches= and steps="):
@@ -103,17 +238,23 @@ def test_intervals_agree_with_scipy():
     st.sets(st.integers(0, 59), max_size=5),
     st.integers(1, 70),
     st.integers(0, 70),
+    st.integers(0, 30),
 )
-def test_matching_agrees_with_labelling_each_step(alarms, switches, horizon, warm_up):
-    def owner(step):
-        latest = max((at for at in switches if at < step), default=None)
-        return latest if latest is not None and step - latest <= horizon else None
-
+def test_matching_agrees_with_labelling_each_step(alarms, switches, horizon, warm_up, grace):
+    quiet, delays, duplicates = set(), dict.fromkeys(switches), dict.fromkeys(switches, 0)
+    latest = hit = None
+    for step in range(1, 61):
+        if step - 1 in switches:
+            latest, hit = step - 1, None
+        if latest is not None and hit is None and step - latest <= horizon:
+            if step in alarms:
+                hit, delays[latest] = step, step - latest
+        elif hit is not None and step - hit <= grace:
+            duplicates[latest] += step in alarms
+        elif step > warm_up:
+            quiet.add(step)
     run = history(sorted(alarms), map(switch, sorted(switches)), 60)
-    ((row, rows),) = match(run, horizon, warm_up)
-    quiet = {step for step in range(warm_up + 1, 61) if owner(step) is None}
+    ((row, rows),) = match(run, horizon, warm_up, grace)
     assert (row["quiet_steps"], row["false_alarms"]) == (len(quiet), len(quiet & alarms))
-    for at, each in zip(sorted(switches), rows, strict=True):
-        delays = [step - at for step in alarms if owner(step) == at]
-        assert each.get("delay") == min(delays, default=None)
-        assert each["duplicates"] == max(len(delays) - 1, 0)
+    assert {each["step"]: each.get("delay") for each in rows} == delays
+    assert {each["step"]: each["duplicates"] for each in rows} == duplicates

@@ -145,7 +145,8 @@ def test_a_switch_waits_while_it_would_strand_the_agent():
 @pytest.mark.parametrize(("start_at", "layout"), [(0, 0), (9, 0), (10, 1), (25, 2), (10**12, 1)])
 def test_start_at_resumes_the_schedule(start_at, layout):
     env = make(layouts=[OPEN, DETOUR, OPEN], switch_every=10, start_at=start_at)
-    assert env.reset(seed=0)[1] == {"layout": layout, "switched": False, "is_success": False}
+    at_a_switch = start_at in (10, 10**12)
+    assert env.reset(seed=0)[1] == {"layout": layout, "switched": at_a_switch, "is_success": False}
     assert env.unwrapped.clock == start_at
 
 
@@ -298,3 +299,47 @@ def test_the_agent_is_never_stranded_and_switches_follow_the_schedule(seed, cloc
             assert switch.episode == number * period
         else:
             assert switch.step >= number * period
+
+
+@pytest.mark.parametrize("clock", ["episodes", "steps"])
+@pytest.mark.parametrize("cut", range(1, 14))
+def test_resuming_from_the_clock_loses_no_episode_or_switch(clock, cut):
+    """One env goes on after a reset; the other is made anew at its clock."""
+
+    def go(env, steps):
+        switched = []
+        for _ in range(steps):
+            *_, truncated, info = env.step(UP)
+            switched.append(info["switched"] or (truncated and env.reset()[1]["switched"]))
+        return switched
+
+    keywords = {"layouts": [OPEN, DETOUR], "clock": clock, "switch_every": 4}
+    old = gym.make("SwitchMaze-v0", max_episode_steps=3, **keywords)
+    old.reset(seed=0)
+    go(old, cut - 1)
+    old.step(UP)
+    new = gym.make("SwitchMaze-v0", max_episode_steps=3, start_at=old.unwrapped.clock, **keywords)
+    assert new.reset(seed=0)[1] == old.reset()[1]
+    assert go(new, 30) == go(old, 30)
+
+
+@pytest.mark.parametrize("name", ["slip", "switch_at", "layouts", "clock", "goal_reward"])
+def test_a_keyword_cannot_be_assigned(name):
+    env = gym.make("SwitchMaze-v0", slip=0.25)
+    copies = gym.make_vec("SwitchMaze-v0", 2, vectorization_mode="sync")
+    native = gym.make_vec("SwitchMaze-v0", 2)
+    for assign in (
+        lambda: setattr(env.unwrapped, name, 1),
+        lambda: env.set_wrapper_attr(name, 1),
+        lambda: copies.set_attr(name, 1),
+        lambda: setattr(native, name, 1),
+    ):
+        with pytest.raises(AttributeError, match=f"cannot set '{name}'.* `phases`"):
+            assign()
+    assert (env.unwrapped.slip, env.unwrapped.switch_at) == (0.25, (1500,))
+
+
+@pytest.mark.parametrize("kind", [TypeError, ValueError])
+def test_an_unknown_keyword_is_what_libraries_expect(kind):
+    with pytest.raises(kind, match="unexpected keyword argument 'from_pixels'"):
+        gym.make("SwitchMaze-v0", from_pixels=False)

@@ -100,3 +100,20 @@ def test_minus_one_lifts_the_episode_limit():
     envs = make(1, max_episode_steps=-1)
     envs.reset()
     assert not any(envs.step([0])[3][0] for _ in range(2600))
+
+
+@pytest.mark.parametrize(("limit", "truncates"), [(None, True), (-1, False)])
+def test_no_time_limit_given_means_the_default(limit, truncates):
+    envs = gym.make_vec("SwitchMaze-v0", 1, max_episode_steps=limit)
+    envs.reset(seed=0)
+    assert [envs.step([0])[3][0] for _ in range(2500)] == [False] * 2499 + [truncates]
+
+
+@pytest.mark.parametrize("clock", ["steps", "episodes"])
+def test_a_shared_clock_that_has_passed_a_switch_still_resumes_before_it(clock):
+    keywords = {"shared_clock": True, "clock": clock, "switch_at": [3]}
+    envs = gym.make_vec("SwitchMaze-v0", 4, **keywords)
+    envs.reset(seed=0)
+    assert not envs.step([0] * 4)[4]["switched"].any()
+    resumed = gym.make_vec("SwitchMaze-v0", 4, start_at=envs.clock, **keywords)
+    assert resumed.reset(seed=0)[1]["switched"].all()

@@ -102,7 +102,7 @@ class _TablePlanner(Planner):
             seeds=[self.seed] * len(layouts),
             episodes=episodes,
             steps=min(2000 * max(cells, 64), 50_000_000),
-            max_episode_steps=None,
+            max_episode_steps=-1,
             keep_weights=True,
         )
         return np.array([history.weights for history in histories])

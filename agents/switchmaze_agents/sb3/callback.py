@@ -1,24 +1,20 @@
 """`DetectorCallback`: detectors, reactions and a history for any Stable-Baselines3 run."""
 
-import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
-import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
 from gym_switchmaze.rules import Array
+from gym_switchmaze.runtime.part import label_of
 from switchmaze_agents.reactions.reaction import Reaction
-from switchmaze_agents.sb3.feeds import BlockFeed, Lanes, ObjectFeed, UpdateFeed
 from switchmaze_agents.sb3.policy import PolicyAgent
-from switchmaze_agents.sb3.pooling import AlarmPool, SwitchPool, pooled
-from switchmaze_agents.sb3.record import Record
-from switchmaze_agents.sb3.tap import Tap, VectorStep
+from switchmaze_agents.sb3.tap import Tap
+from switchmaze_agents.sb3.updates import UpdateFeed
 from switchmaze_agents.sb3.vec_env import SwitchMazeVecEnv
-from switchmaze_agents.training.plain_loop import run_labels
-from switchmaze_detectors import Alarms, AnyDetector, History
-from switchmaze_detectors.watching.history import alarms_of, distinct_labels
-from switchmaze_detectors.watching.monitor import checked_detectors
+from switchmaze_detectors import AnyDetector, History
+from switchmaze_detectors.watching.history import distinct_labels
+from switchmaze_detectors.watching.ownership import checked_detectors
+from switchmaze_detectors.watching.recorder import Recorder
 
 
 class DetectorCallback(BaseCallback):
@@ -67,11 +63,12 @@ class DetectorCallback(BaseCallback):
         self._count = 0  # copies; known at the first `learn`
         self._left_at: tuple[Tap, int] | None = None
         self._learning = False
+        self._change_age = 0  # for the reaction's next step
 
     @property
     def episodes(self) -> int:
         """The episodes that all the copies have finished."""
-        return self._record.episode_count if self._count else 0
+        return self._recorder.episodes if self._count else 0
 
     @property
     def copy_histories(self) -> list[History]:
@@ -79,8 +76,13 @@ class DetectorCallback(BaseCallback):
         if not self._count:
             raise RuntimeError("there is no history until the callback is passed to model.learn")
         if self._learning:
-            self._record.read_floors()
-        return [self._copy_history(lane) for lane in range(self._count)]
+            self._recorder.settle(self._tap.sources())
+        agent = label_of(self.model).lower()
+        histories = self._recorder.histories(agent=agent, seed=self.model.seed)
+        by_update = {label: feed.alarms() for label, feed in self._update_feeds.items()}
+        for history in histories:
+            history.alarms = {label: (history.alarms | by_update)[label] for label in self._labels}
+        return histories
 
     @property
     def history(self) -> History | list[History]:
@@ -88,10 +90,7 @@ class DetectorCallback(BaseCallback):
         copies = self.copy_histories
         if self._count == 1:
             return copies[0]
-        if not self._shared_clock:
-            return copies
-        alarms = {label: self._pooled_alarms(label, copies) for label in self._labels}
-        return pooled(copies, self._switches, alarms)
+        return self._recorder.pooled_history(copies) if self._shared_clock else copies
 
     def _on_training_start(self) -> None:
         core = self.training_env.unwrapped
@@ -102,44 +101,37 @@ class DetectorCallback(BaseCallback):
                 f"this callback has watched {self._count} copies of the env and now gets "
                 f"{core.num_envs}; make a new DetectorCallback"
             )
+        recorder = self._recorder
         self._shared_clock = isinstance(core, SwitchMazeVecEnv) and core.copies.shared_clock
         self._agent = PolicyAgent(self.model)
         self._updates = self.model._n_updates
         self._weights = self._read_weights()
-        if self.reaction is not None and not self._record.steps:
+        self._tap = tap = Tap.on(self.model)
+        if recorder.lanes is not None:
+            recorder.lanes.read_from(tap.copies)
+        if self._left_at != (tap, tap.calls):
+            anew = not self.model.num_timesteps  # otherwise the env's last reset is old news
+            infos = core.reset_infos if anew else [{}] * self._count
+            recorder.begin(tap.sources(), infos, seeded=anew and not self._updates)
+        if self.reaction is not None and not recorder.steps:
             self.reaction.start(self._agent.untrained())
-        self._tap = Tap.on(self.model)
-        if self._lanes is not None:
-            self._lanes.read_from(self._tap.env)
-        if self._left_at != (self._tap, self._tap.calls):
-            for feed in self._feeds.values():
-                feed.abandon_episodes()
-            self._note_switches(self._record.begin(core))
         self._learning = True
 
     def _on_rollout_start(self) -> None:
         self._see_update()
+        self._tap.check_no_setting_was_lost()
+        self._recorder.check_settings()
 
     def _on_step(self) -> bool:
-        step, record = self._tap.step, self._record
-        if not math.isfinite(sum(step.rewards)):
-            raise ValueError(f"the env gave the rewards {step.rewards}; rewards must be finite")
-        if switched := record.switches_before(step):
-            self._note_switches(switched)
-        switched = record.add(step)
-        if self._lanes is not None:
-            self._lanes.load(step, record.steps)
-        for label, feed in self._feeds.items():
-            for lane, age in feed.update(step, self._weights):
-                self._ages[label][lane][record.steps] = age
-                if self._pools[label].is_news(lane, record.steps, age, record.episode_ends[lane]):
-                    self._announce(label, age)
-        if self._lanes is not None:
-            self._lanes.steps.switched.fill(False)
-        if switched:
-            self._note_switches(switched)
+        step = self._tap.step
+        for label, age in self._recorder.step_all(step, self._weights).items():
+            self._announce(label, age)
         if self.reaction is not None:
-            self._react(self.reaction, step)
+            age, self._change_age = self._change_age, 0
+            if self.reaction.update(step.transition(0), age, self._agent):
+                self._weights = self._read_weights()
+        if not step.quiet:
+            self.logger.record("switchmaze/switches", len(self._recorder.switches.groups))
         return True
 
     def _on_rollout_end(self) -> None:
@@ -150,30 +142,20 @@ class DetectorCallback(BaseCallback):
     def _on_training_end(self) -> None:
         self._see_update()
         self._on_rollout_end()
-        self._record.read_floors()
+        self._recorder.settle(self._tap.sources())
         self._left_at, self._learning = (self._tap, self._tap.calls), False
 
     def _allocate(self, count: int) -> None:
-        self._feeds: dict[str, BlockFeed | ObjectFeed] = {}
-        self._update_feeds: dict[str, UpdateFeed] = {}
-        self._lanes: Lanes | None = None
-        for label, detector in zip(self._labels, self.detectors, strict=True):
-            if UpdateFeed.suits(detector):
-                self._update_feeds[label] = UpdateFeed(detector)
-            elif count > 1 and BlockFeed.suits(detector):
-                self._lanes = self._lanes or Lanes(count)
-                self._feeds[label] = BlockFeed(detector, self._lanes)
-            else:
-                self._feeds[label] = ObjectFeed(detector, count)
-        self._uses_weights = any(getattr(each, "uses_weights", True) for each in self.detectors)
-        self._record, self._switches = Record(count), SwitchPool()
-        self._pools = {label: AlarmPool() for label in self._feeds}
-        # The change's age by detector, copy and step.
-        self._ages: dict[str, list[dict[int, int]]] = {
-            label: [{} for _ in range(count)] for label in self._feeds
+        labelled = dict(zip(self._labels, self.detectors, strict=True))
+        self._update_feeds = {
+            label: UpdateFeed(each) for label, each in labelled.items() if UpdateFeed.suits(each)
         }
+        others = [label for label in labelled if label not in self._update_feeds]
+        self._recorder = Recorder(
+            [labelled[label] for label in others], count, self.reaction, others
+        )
+        self._uses_weights = self._recorder.uses_weights or bool(self._update_feeds)
         self._announced = dict.fromkeys(self._labels, 0)
-        self._change_age = 0  # for the reaction's next step
         self._count = count
 
     def _read_weights(self) -> Array | None:
@@ -187,55 +169,18 @@ class DetectorCallback(BaseCallback):
         self._agent.undo_mixed_update()
         self._weights = self._read_weights()
         for label, feed in self._update_feeds.items():
-            if age := feed.update(self._record.steps, self._weights):
+            if age := feed.update(self._recorder.steps, self._weights):
                 self._announce(label, age)
-
-    def _note_switches(self, lanes: list[int]) -> None:
-        for lane in lanes:
-            self._switches.add(lane, self._record.switches[lane], self._record.episode_count)
-            for feed in self._feeds.values():
-                feed.tell_of_switch(lane)
-        self._log()
 
     def _announce(self, label: str, age: int) -> None:
         self._announced[label] += 1
         self._change_age = max(self._change_age, age)
         self._log()
         if self.on_alarm is not None:
-            self.on_alarm(label, self.num_timesteps)
-
-    def _react(self, reaction: Reaction, step: VectorStep) -> None:
-        age, self._change_age = self._change_age, 0
-        if reaction.update(step.transition(0), age, self._agent):
-            self._weights = self._read_weights()
+            with self._agent.keeping_exploration():
+                self.on_alarm(label, self.num_timesteps)
 
     def _log(self) -> None:
-        self.logger.record("switchmaze/switches", len(self._switches.groups))
+        self.logger.record("switchmaze/switches", len(self._recorder.switches.groups))
         for label, count in self._announced.items():
             self.logger.record(f"alarms/{label}", count)
-
-    def _copy_history(self, lane: int) -> History:
-        labels = run_labels(self.model, self.reaction) | {"seed": self.model.seed}
-        history = self._record.history(lane, **labels)
-        history.agent = history.agent.lower()
-        for label in self._labels:
-            history.alarms[label] = (
-                self._update_feeds[label].alarms()
-                if label in self._update_feeds
-                else self._alarms(label, self._ages[label][lane], history)
-            )
-        return history
-
-    def _pooled_alarms(self, label: str, copies: list[History]) -> Alarms:
-        if label in self._update_feeds:
-            return copies[0].alarms[label]
-        alarms = self._alarms(label, self._pools[label].ages, copies[0])
-        if alarms.tests is None:
-            return alarms
-        tests: list[Any] = [copy.alarms[label].tests for copy in copies]
-        return alarms._replace(tests=np.sort(np.concatenate(tests)))
-
-    def _alarms(self, label: str, ages: dict[int, int], history: History) -> Alarms:
-        detector = self._feeds[label].detector
-        steps, values = list(ages), list(ages.values())
-        return alarms_of(detector, steps, values, history.episode_ends, history.steps)

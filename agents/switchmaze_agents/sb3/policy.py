@@ -1,11 +1,14 @@
 """A Stable-Baselines3 model as the agent that detectors watch and reactions change."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.utils import ConstantSchedule
 
 from gym_switchmaze.rules import Array
 
@@ -59,8 +62,11 @@ class PolicyAgent:
         """This agent before any update, or a newly drawn one if it has already learned."""
         if not self.model._n_updates:
             return self
-        policy = self._policy
-        return PolicyAgent(self.model, type(policy)(**policy._get_constructor_parameters()))
+        model = self.model
+        arguments = model.observation_space, model.action_space, model.lr_schedule
+        # The model's own recipe: a policy's `_get_constructor_parameters` leaves some out.
+        sde = {"use_sde": model.use_sde} if isinstance(model, OnPolicyAlgorithm) else {}
+        return PolicyAgent(model, model.policy_class(*arguments, **sde | model.policy_kwargs))
 
     def undo_mixed_update(self) -> None:
         """After an update: discard it if the weights were replaced in the middle of its rollout."""
@@ -78,6 +84,16 @@ class PolicyAgent:
             self.model.learning_rate = rate
         if self.model.learning_rate is not setting:
             self.model._setup_lr_schedule()
+
+    @contextmanager
+    def keeping_exploration(self) -> Iterator[None]:
+        """Make a change of DQN's `exploration_rate` last. SB3 rewrites it on every step."""
+        model: Any = self.model
+        before = getattr(model, "exploration_rate", None)
+        yield
+        if (rate := getattr(model, "exploration_rate", None)) != before:
+            model.exploration_initial_eps = model.exploration_final_eps = rate
+            model.exploration_schedule = ConstantSchedule(float(model.exploration_rate))
 
     def _optimizer_rate(self) -> float:
         return self._optimizers[0].param_groups[0]["lr"]

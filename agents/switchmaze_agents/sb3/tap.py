@@ -5,55 +5,44 @@ irreversible. One more wrapper would break `sync_envs_normalization`, which need
 evaluation envs wrapped alike. So the tap stands in for three methods of the env beneath them.
 """
 
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
+from gymnasium.wrappers import TimeLimit
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecFrameStack, VecNormalize
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import (
+    DummyVecEnv,
+    VecEnv,
+    VecEnvWrapper,
+    VecFrameStack,
+    VecNormalize,
+)
 
-from gym_switchmaze import Transition
+from gym_switchmaze import SwitchMazeEnv
+from gym_switchmaze.engine.copies import QUIET
 from gym_switchmaze.rules import Array
-
-
-class VectorStep:
-    """One step of every copy. Between a policy's calls, lists cost less than small arrays."""
-
-    def __init__(
-        self,
-        obs: Any,
-        actions: Array,
-        new_obs: Any,
-        rewards: Array,
-        dones: Array,
-        infos: list[dict[str, Any]],
-    ) -> None:
-        self.obs, self.actions, self.infos = obs, actions, infos
-        #: Where an episode ended, this holds the first observation of the next.
-        self.new_obs = new_obs
-        self.rewards: list[float] = rewards.tolist()
-        #: For each copy whose episode ended: its last observation, and whether it was cut short.
-        self.endings: dict[int, tuple[Any, bool]] = {}
-        for lane in dones.nonzero()[0].tolist():
-            last_obs = infos[lane]["terminal_observation"]
-            last_obs = last_obs.copy() if hasattr(last_obs, "copy") else last_obs
-            self.endings[lane] = last_obs, bool(infos[lane].get("TimeLimit.truncated"))
-
-    def transition(self, lane: int) -> Transition:
-        obs, action, reward = row(self.obs, lane), self.actions[lane], self.rewards[lane]
-        if lane not in self.endings:
-            return Transition(obs, action, reward, row(self.new_obs, lane), False, False)
-        last_obs, truncated = self.endings[lane]
-        return Transition(obs, action, reward, last_obs, not truncated, truncated)
+from gym_switchmaze.scenario.settings import DEFAULTS, cannot_set
+from switchmaze_agents.sb3.vec_env import SwitchMazeVecEnv
+from switchmaze_detectors.watching.feeds import Ending, VectorStep
+from switchmaze_detectors.watching.ownership import owned
+from switchmaze_detectors.watching.truth import Source
 
 
 class Tap:
     step: VectorStep
 
     def __init__(self, env: VecEnv, obs: Any) -> None:
-        self.env = env
+        self.env, self._core = env, env.unwrapped
         #: How many steps and resets it has seen, which shows whether any came between two visits.
         self.calls = 0
-        self._obs = obs
+        self._obs = owned(obs)
+        #: Our own copies of the maze, if nothing stands between them and the tap.
+        self.copies = env.copies if isinstance(env, SwitchMazeVecEnv) else None
+        self._status: Any = self.copies and self.copies.batch.status.data
+        for each in env.unwrapped.envs if isinstance(env.unwrapped, DummyVecEnv) else ():
+            vars(each).update(step=partial(_step_owning_the_last_obs, each.step))
         vars(env).update(
             _tap=self, reset=self._reset, step_async=self._step_async, step_wait=self._step_wait
         )
@@ -74,28 +63,60 @@ class Tap:
             return cls(env, lowest.get_original_obs())
         return cls(env, model._last_obs if lowest is None else _newest_frame(lowest.stacked_obs))
 
+    def sources(self) -> list[Source]:
+        """Where each copy's truth comes from, as of now."""
+        core = self._core
+        if isinstance(core, DummyVecEnv):
+            return [Source.of(each) for each in core.envs]
+
+        @cache
+        def column(name: str) -> list[Any]:
+            # Asking a SubprocVecEnv for an attribute that it lacks would kill its worker.
+            return core.get_attr(name) if core.has_attr(name) else [None] * core.num_envs
+
+        def read(lane: int, name: str) -> Any:
+            return column(name)[lane]
+
+        return [Source(partial(read, lane)) for lane in range(core.num_envs)]
+
+    def check_no_setting_was_lost(self) -> None:
+        """SB3's `set_attr` assigns to the outermost wrapper, where the maze never sees it."""
+        for each in self._core.envs if isinstance(self._core, DummyVecEnv) else ():
+            if isinstance(each.unwrapped, SwitchMazeEnv) and type(each) in (Monitor, TimeLimit):
+                for name in vars(each).keys() & DEFAULTS.keys():
+                    raise AttributeError(cannot_set(name))
+
     def _reset(self) -> Any:
-        self._obs = type(self.env).reset(self.env)
+        obs = type(self.env).reset(self.env)
+        self._obs = owned(obs)
         self.calls += 1
-        return self._obs
+        return obs
 
     def _step_async(self, actions: Array) -> None:
         self._actions = actions
         type(self.env).step_async(self.env, actions)
 
     def _step_wait(self) -> Any:
-        result = type(self.env).step_wait(self.env)
-        self.step = VectorStep(self._obs, self._actions, *result)
-        self._obs = result[0]
+        result = obs, rewards, dones, infos = type(self.env).step_wait(self.env)
+        endings = {}
+        for lane in dones.nonzero()[0].tolist():
+            last_obs = owned(infos[lane]["terminal_observation"])
+            truncated = bool(infos[lane].get("TimeLimit.truncated"))
+            reset_info = self._core.reset_infos[lane]
+            endings[lane] = Ending(last_obs, not truncated, truncated, reset_info)
+        before, self._obs = self._obs, obs if self._status else owned(obs)
+        quiet = bool(self._status) and self._status[0] == QUIET
+        self.step = VectorStep(
+            before, self._actions, rewards.tolist(), self._obs, infos, endings, quiet
+        )
         self.calls += 1
         return result
 
 
-def row(batch: Any, lane: int) -> Any:
-    """One copy's observation."""
-    if isinstance(batch, dict):
-        return {key: part[lane] for key, part in batch.items()}
-    return batch[lane]
+def _step_owning_the_last_obs(step: Any, action: Any) -> Any:
+    """DummyVecEnv resets before it copies, which overwrites an observation kept in one buffer."""
+    obs, reward, terminated, truncated, info = step(action)
+    return owned(obs) if terminated or truncated else obs, reward, terminated, truncated, info
 
 
 def _newest_frame(stack: Any) -> Any:

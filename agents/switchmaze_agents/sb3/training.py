@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 import torch
@@ -37,6 +38,7 @@ HYPERPARAMETERS: dict[str, dict[str, Any]] = {
 }
 # Set here, or made meaningless by the silent logger or by a run of unknown length.
 _RESERVED = ("policy", "env", "seed", "verbose", "tensorboard_log", "exploration_fraction")
+_SCHEDULES = ("learning_rate", "clip_range", "clip_range_vf")
 
 
 def train_sb3(
@@ -49,23 +51,26 @@ def train_sb3(
     steps: int | None = None,
     reaction: Reaction | None = None,
     max_episode_steps: int = MAX_EPISODE_STEPS,
+    stop_at: int | None = None,
     **hyperparameters: Any,
 ) -> History:
     """Train on `n_envs` copies with one clock, until they have done that many episodes or steps.
 
     The last step is taken by every copy, so a count can be passed by less than `n_envs`. SB3 seeds
-    the global generators: a run is repeatable only while it has its process to itself.
+    the global generators: a run is repeatable only while it has its process to itself. `stop_at`
+    ends it after that many steps while schedules still go by `steps`, as a control's must.
     """
-    check_hyperparameters(algorithm_name, hyperparameters)
+    check_hyperparameters(algorithm_name, hyperparameters, timed=steps is not None)
     seed = checks.seed(seed)
-    episodes, steps = run_limits(episodes, steps)
+    episodes, last_step = run_limits(episodes, stop_at or steps)
+    steps = run_limits(episodes, steps)[1]
     callback = DetectorCallback(detectors, reaction=reaction)
     keywords = settings.keywords() | {"max_episode_steps": max_episode_steps}
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
         model = _build(algorithm_name, hyperparameters, keywords, seed, steps)
-        model.learn(steps, [callback, _Stop(callback, episodes, steps)])
+        model.learn(steps, [callback, _Stop(callback, episodes, last_step)])
     finally:
         torch.set_num_threads(threads)
     history = callback.history
@@ -75,13 +80,23 @@ def train_sb3(
     return history
 
 
-def check_hyperparameters(algorithm_name: str, hyperparameters: Mapping[str, Any]) -> None:
-    """Raise a ValueError for an unknown algorithm or hyperparameter, or a value SB3 refuses."""
+def check_hyperparameters(
+    algorithm_name: str, hyperparameters: Mapping[str, Any], timed: bool = True
+) -> None:
+    """Raise a ValueError for an unknown algorithm or hyperparameter, or a value SB3 refuses.
+
+    `timed` says whether the run's length in steps is known, which a schedule needs.
+    """
     algorithm = ALGORITHMS[checks.one_of("the algorithm", algorithm_name, ALGORITHMS)]
     names = {*HYPERPARAMETERS[algorithm_name], *inspect.signature(algorithm).parameters}
     allowed = sorted(name for name in names if name not in _RESERVED and name[0] != "_")
     for name in hyperparameters:
         checks.one_of(f"a hyperparameter of {algorithm_name}", name, allowed)
+        if not timed and name in _SCHEDULES and callable(hyperparameters[name]):
+            raise ValueError(
+                f"{name} is a schedule, which goes by the share of the steps that is left, so give "
+                "the run's length in `steps` and not only in `episodes`"
+            )
     try:
         _build(algorithm_name, hyperparameters, {}, None, checks.LARGEST)
     except (AssertionError, TypeError, ValueError) as error:
@@ -95,7 +110,10 @@ def _build(
     seed: int | None,
     steps: int,
 ) -> BaseAlgorithm:
-    values = {"device": "cpu", **HYPERPARAMETERS[name], **hyperparameters}
+    # SB3 writes into the `policy_kwargs` that it is given.
+    values = {"device": "cpu", **HYPERPARAMETERS[name], **deepcopy(dict(hyperparameters))}
+    if isinstance(values.get("train_freq"), list):  # TOML has no tuples
+        values["train_freq"] = tuple(values["train_freq"])
     env = SwitchMazeVecEnv(checks.whole("n_envs", values.pop("n_envs"), 1), **env_keywords)
     if "exploration_steps" in values:
         exploring = checks.whole("exploration_steps", values.pop("exploration_steps"), 1)

@@ -11,14 +11,21 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices
 
 from gym_switchmaze import MAX_EPISODE_STEPS, Layout, Settings
+from gym_switchmaze.engine.building import resuming_clocks
 from gym_switchmaze.engine.copies import Copies
 from gym_switchmaze.engine.observations import observation_space
 from gym_switchmaze.env import draw_lane, position_of, read_reset_options
 from gym_switchmaze.rules import Array
 from gym_switchmaze.runtime import checks
-from gym_switchmaze.scenario.settings import DEFAULTS
+from gym_switchmaze.scenario.schedule import RewindWatch
+from gym_switchmaze.scenario.settings import cannot_set, with_fixed_keywords
 
 ENV_IDS = ("SwitchMaze-v0", "gym_switchmaze:SwitchMaze-v0")
+_REWOUND = (
+    "Stable-Baselines3 seeds the env for each model that is made or loaded, and a seeded reset "
+    "rewinds the schedule, so this loop never sees a switch. Make a new env with "
+    'start_at=env.clock, or call env.set_options({"keep_schedule": True}) before each learn().'
+)
 
 
 def make_vec_env(
@@ -39,6 +46,7 @@ def make_vec_env(
     return SwitchMazeVecEnv(*arguments, **keywords, **(env_kwargs or {}))  # type: ignore[misc]
 
 
+@with_fixed_keywords
 class SwitchMazeVecEnv(VecEnv):
     """Copies of the maze, with the episode statistics that a `Monitor` would add.
 
@@ -88,6 +96,7 @@ class SwitchMazeVecEnv(VecEnv):
             max_episode_steps,
             AutoresetMode.SAME_STEP,
             shared_clock,
+            RewindWatch(2, _REWOUND),
         )
         super().__init__(
             self.copies.count, observation_space(self.settings), gym.spaces.Discrete(4)
@@ -108,7 +117,7 @@ class SwitchMazeVecEnv(VecEnv):
     @property
     def clock(self) -> int:
         """The schedule's clock (the furthest, if not shared). Pass it as `start_at` to resume."""
-        return int(self.copies.world.timetable.clock.max())
+        return int(resuming_clocks(self.copies.world).max())
 
     @property
     def layout(self) -> Layout:
@@ -168,10 +177,12 @@ class SwitchMazeVecEnv(VecEnv):
                 values = list(self.copies.switches)
             case "layout":
                 values = [self.settings.layouts[index] for index in world.layout]
+            case "phase":
+                values = world.layout.tolist()
             case "position":
                 values = [position_of(self.settings, world, lane) for lane in range(self.num_envs)]
             case "clock":
-                values = world.timetable.clock.tolist()
+                values = resuming_clocks(world).tolist()
             case "steps":
                 values = world.steps.tolist()
             case _:
@@ -179,10 +190,7 @@ class SwitchMazeVecEnv(VecEnv):
         return [values[lane] for lane in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        raise AttributeError(
-            f"cannot set {attr_name!r} on a running maze. Give make_vec_env any of "
-            f'{", ".join(DEFAULTS)}, or switch by hand with env_method("switch")'
-        )
+        raise AttributeError(cannot_set(attr_name))
 
     def env_method(
         self, method_name: str, *arguments: Any, indices: VecEnvIndices = None, **keywords: Any

@@ -1,8 +1,8 @@
 """A block of lanes for the compiled loop: fills them with runs, and reads histories back out."""
 
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from threading import Event
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,21 +14,22 @@ from gym_switchmaze.maze.geometry import MOVES
 from gym_switchmaze.rules import Array, lane_arrays
 from gym_switchmaze.runtime.compiler import Pinned, bind
 from gym_switchmaze.runtime.linking import Link
+from gym_switchmaze.runtime.part import label_of
 from gym_switchmaze.runtime.steps import Steps
 from switchmaze_agents.agent import Agent, seed_agent
 from switchmaze_agents.reactions.reaction import Reaction
 from switchmaze_agents.training.loop_rule import ACT, Loop
-from switchmaze_agents.training.plain_loop import run_labels
 from switchmaze_detectors import Detector, History
 from switchmaze_detectors.watching.history import alarms_of, distinct_labels
+from switchmaze_detectors.watching.truth import past_of
 
 #: Five vectors of 8. SGA's state for this many runs fits a core's first-level cache.
 LANES = 40
 #: Large states get fewer lanes, to keep a block's memory near this.
 BLOCK_BYTES = 2**26
 _LOG_EVENTS = 2048
-# Returning to Python this often keeps Ctrl-C responsive.
-_MOST_ROUNDS = 20_000
+# Returning to Python this often keeps Ctrl-C responsive, however slow the agent.
+_PAUSE_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -89,8 +90,8 @@ class Block:
         self.arrays = [self.last_step, *part_arrays]
         self.arrays += [array for state in own for _, array in lane_arrays(state)]
 
-    def histories(self, stop: Event) -> Iterator[tuple[int, History]]:
-        """Yield each run's index and history as it finishes, until done or told to `stop`."""
+    def histories(self, stopped: Callable[[], bool]) -> Iterator[tuple[int, History]]:
+        """Yield each run's index and history as it finishes, until done or `stopped()`."""
         world, loop = self.world, self.loop
         waiting = iter(range(len(self.runs)))
         # For each active lane: its run, and the events drained so far.
@@ -98,11 +99,15 @@ class Block:
         for lane, index in zip(range(len(loop.finished)), waiting, strict=False):
             running.append((index, []))
             self._fill(lane, index)
-        while running and not stop.is_set():
+        most_rounds = 1
+        while running and not stopped():
             active = self.steps.active[0] = len(running)
             self._begin()
-            loop.rounds[0] = min(_MOST_ROUNDS, (self.last_step - world.steps)[:active].min())
+            loop.rounds[0] = min(most_rounds, (self.last_step - world.steps)[:active].min())
+            began, steps_before = time.perf_counter(), world.steps[0]
             self._run_rounds()
+            pace = (world.steps[0] - steps_before) / max(time.perf_counter() - began, 1e-6)
+            most_rounds = min(1 + int(pace * _PAUSE_SECONDS), 4 * most_rounds)
             done = loop.finished[:active] | (world.steps == self.last_step)[:active]
             # Last lane first, so that closing a gap never moves a lane still to be looked at.
             for lane in np.flatnonzero(done | (world.log.used[:active] > loop.log_limit))[::-1]:
@@ -187,7 +192,7 @@ class Block:
             own = detector_index == number
             alarms[self.labels[number]] = alarms_of(detector, step[own], age[own], ends, total)
         # A run that ends with an episode has been reset once more than `train` would reset it.
-        switches = tuple(each for each in switches_in([events], maze.layouts) if each.step < total)
+        switches = tuple(each for each in switches_in(events, maze.layouts) if each.step < total)
         timetable = self.world.timetable
         made = int((kind == SWITCH).sum())
         return History(
@@ -202,5 +207,8 @@ class Block:
             weights=weights.reshape(recipe.agent.weight_shape).copy()
             if recipe.keep_weights
             else None,
-            **run_labels(recipe.agent, recipe.reaction),
+            agent=label_of(recipe.agent),
+            reaction=label_of(recipe.reaction) if recipe.reaction else "none",
+            episode_terminated=events[is_episode, 2] > 0,
+            past=past_of(maze.schedule),
         )

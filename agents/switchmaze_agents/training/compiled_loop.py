@@ -16,7 +16,7 @@ from switchmaze_agents.reactions.reaction import Reaction
 from switchmaze_agents.training.block import Block, Recipe, Run
 from switchmaze_agents.training.plain_loop import run_limits
 from switchmaze_detectors import Detector, History
-from switchmaze_detectors.watching.monitor import checked_detectors
+from switchmaze_detectors.watching.ownership import checked_detectors
 
 
 def train_many(
@@ -31,12 +31,14 @@ def train_many(
     max_episode_steps: int | None = MAX_EPISODE_STEPS,
     jobs: int | None = None,
     keep_weights: bool = False,
+    stop: Event | None = None,
 ) -> list[History]:
     """A history for each seed, the same as `train` gives with that seed for both env and agent.
 
     `maze` is `Settings.of(**env_keywords)`, or a list with one for each seed; `steps` may be a list
     too. The agent, detectors and reaction only supply settings: every run starts afresh, and they
-    are left untouched. `jobs` is the number of threads, by default one a core.
+    are left untouched. `jobs` is the number of threads, by default one a core. Another thread can
+    set `stop` to end the work with an InterruptedError.
     """
     from joblib import Parallel, cpu_count, delayed
 
@@ -64,17 +66,22 @@ def train_many(
             part.__post_init__()
     jobs = cpu_count() if jobs is None else checks.whole("jobs", jobs, 1)
     histories: dict[int, History] = {}
-    stop = Event()
+    over = Event()
+
+    def stopped() -> bool:
+        return over.is_set() or bool(stop and stop.is_set())
 
     def work(indices: list[int]) -> None:
         block = Block(recipe, [runs[index] for index in indices])
-        histories.update((indices[run], history) for run, history in block.histories(stop))
+        histories.update((indices[run], history) for run, history in block.histories(stopped))
 
     shares = [each[job::jobs] for each in alike.values() for job in range(min(jobs, len(each)))]
     try:
         Parallel(jobs, backend="threading")(delayed(work)(share) for share in shares)
     finally:
-        stop.set()
+        over.set()
+    if len(histories) < len(seeds):
+        raise InterruptedError("train_many was told to stop")
     return [histories[index] for index in range(len(seeds))]
 
 

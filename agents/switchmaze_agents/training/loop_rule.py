@@ -120,7 +120,8 @@ class Loop(NamedTuple):
                 steps.rewrite[lane] = False
 
     def end_episode(self, world: World, steps: Steps, lane: int) -> bool:
-        world.log.add(lane, EPISODE, world.steps[lane], 0, self.episode_return[lane])
+        terminated = 1 if steps.terminated[lane] else 0
+        world.log.add(lane, EPISODE, world.steps[lane], terminated, self.episode_return[lane])
         if world.episodes[lane] + 1 == self.episode_limit:
             self.finished[lane] = True
             return True

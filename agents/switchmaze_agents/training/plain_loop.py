@@ -1,17 +1,22 @@
 """`train`: the plain Gymnasium loop, for any env, agent and detectors."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import gymnasium as gym
 
-from gym_switchmaze import Transition
+from gym_switchmaze import SwitchMazeEnv, Transition
 from gym_switchmaze.runtime import checks
 from gym_switchmaze.runtime.part import label_of
 from switchmaze_agents.agent import AnyAgent
 from switchmaze_agents.reactions.reaction import Reaction
 from switchmaze_detectors import AnyDetector, History
-from switchmaze_detectors.watching.monitor import Monitor
+from switchmaze_detectors.watching.history import Past
+from switchmaze_detectors.watching.ownership import owned
+from switchmaze_detectors.watching.recorder import Recorder
+from switchmaze_detectors.watching.truth import Source
+
+# The attribute in which an env carries what a later `train` needs to be scored as this one's tail.
+_LEFT_OFF = "_switchmaze_past"
 
 
 def train(
@@ -30,35 +35,52 @@ def train(
     `seed` goes to the env's first reset; the agent has its own. Any alarm sets off the `reaction`,
     and calls `on_alarm(detector_label, step)`.
     """
-    episodes_left, steps = run_limits(episodes, steps)
+    episodes, steps = run_limits(episodes, steps)
+    recorder = Recorder(detectors, reaction=reaction)
     obs, info = env.reset(seed=seed)
-    monitor = Monitor(env, detectors)
+    recorder.begin([Source.of(env)], [info], seeded=seed is not None)
+    past = _past_of(env) if seed is None else None
     if reaction is not None:
         reaction.start(agent)
-    weights: Any = None
+    obs, weights = owned(obs), None
     while True:
-        if info.get("switched"):
-            monitor.note_switch(info)
         action = agent.act(obs)
+        taken = action if type(action) is int else owned(action)
         next_obs, reward, terminated, truncated, info = env.step(action)
-        if info.get("switched"):
-            monitor.note_switch(info)
-        transition = Transition(obs, action, float(reward), next_obs, terminated, truncated)
+        next_obs = owned(next_obs)
+        transition = Transition(obs, taken, float(reward), next_obs, terminated, truncated)
         agent.learn(transition)
-        if monitor.uses_weights:
+        if recorder.uses_weights:
             weights = getattr(agent, "weights", None)
-        alarmed = monitor.observe(transition, weights)
+        alarmed = recorder.step(transition, info, weights)
         if alarmed and on_alarm is not None:
             for label in alarmed:
-                on_alarm(label, monitor.steps)
+                on_alarm(label, recorder.steps)
         if reaction is not None:
             reaction.update(transition, max(alarmed.values(), default=0), agent)
-        ended = terminated or truncated
-        if ended:
-            episodes_left -= 1
-        if episodes_left == 0 or monitor.steps == steps:
-            return monitor.history(seed=seed, **run_labels(agent, reaction))
-        obs, info = env.reset() if ended else (next_obs, {})
+        if recorder.episodes == episodes or recorder.steps == steps:
+            break
+        if terminated or truncated:
+            next_obs, info = env.reset()
+            next_obs = owned(next_obs)
+            recorder.reset(info)
+        obs = next_obs
+    recorder.settle([Source.of(env)])
+    (history,) = recorder.histories(seed=seed, agent=label_of(agent))
+    if past is not None:
+        history.past = past._replace(clock=history.past.clock)
+    setattr(env.unwrapped, _LEFT_OFF, (_steps_of(env), history.as_past()))
+    return history
+
+
+def _past_of(env: gym.Env) -> Past | None:
+    """What an earlier `train` on this env left, unless the maze has moved on since."""
+    steps, past = getattr(env.unwrapped, _LEFT_OFF, (None, None))
+    return past if steps == _steps_of(env) else None
+
+
+def _steps_of(env: gym.Env) -> int | None:
+    return env.unwrapped.steps if isinstance(env.unwrapped, SwitchMazeEnv) else None
 
 
 def run_limits(episodes: int | None, steps: int | None) -> tuple[int, int]:
@@ -68,7 +90,3 @@ def run_limits(episodes: int | None, steps: int | None) -> tuple[int, int]:
         checks.LARGEST if episodes is None else checks.whole("episodes", episodes, 1),
         checks.LARGEST if steps is None else checks.whole("steps", steps, 1),
     )
-
-
-def run_labels(agent: object, reaction: object) -> dict[str, Any]:
-    return {"agent": label_of(agent), "reaction": label_of(reaction) if reaction else "none"}

@@ -1,20 +1,18 @@
 """Holds one run's alarms against its switches: hits, duplicates, misses and false alarms.
 
 Each switch opens a window, which ends at the horizon, the next switch or the run's end. The first
-alarm in it is the hit and later ones are duplicates. Steps outside every window are quiet, and
-alarms on them are false.
+alarm in it is the hit, and those in the grace after the hit are duplicates. From then on, or from
+the end of a window with no hit, steps are quiet until the next switch, and alarms on them false.
 """
 
-import math
 from bisect import bisect_left, bisect_right
-from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 
 from gym_switchmaze.rules import Array
-from gym_switchmaze.runtime import checks
 from switchmaze_detectors.scoring.recovery import recovery
+from switchmaze_detectors.scoring.terms import Terms
 from switchmaze_detectors.watching.history import Alarms, History
 
 Row = dict[str, Any]
@@ -30,7 +28,9 @@ RUN_COLUMNS = (
     "false_alarms_with_warm_up",
     "quiet_steps_with_warm_up",
     "quiet_tests_with_warm_up",
+    "reached",
     "excess_steps",
+    "excess_share",
     "final_episode_steps",
 )
 SWITCH_COLUMNS = (
@@ -44,99 +44,83 @@ SWITCH_COLUMNS = (
     "met",
     "delay_episodes",
     "duplicates",
+    "grace_steps",
+    "false_alarms",
+    "quiet_steps",
     "onset_error",
     "excess_steps",
+    "learned",
     "episodes_to_recover",
 )
 #: The detector's name in the rows of a run that had none.
 NO_DETECTOR = "none"
 
 
-def match(
-    history: History, horizon: int | None = None, warm_up: int | None = None
-) -> list[tuple[Row, list[Row]]]:
+def match(history: History, terms: Terms) -> list[tuple[Row, list[Row]]]:
     """For each detector, its row for the run and its rows for the switches."""
-    reach = history.steps if horizon is None else checks.whole("horizon", horizon, 1)
-    warm = _steps_in(history, warm_up_ticks(history, warm_up))
     switches = [switch for switch in history.switches if switch.step < history.steps]
-    bounds = [*(switch.step for switch in switches), history.steps]
-    windows = [(start, min(start + reach, end)) for start, end in pairwise(bounds)]
-    ends = history.episode_ends
-    run_recovery, switch_recovery = recovery(history, switches)
-
-    # The quiet spans, as their bounds in turn: cut off by the warm-up, and whole.
-    spans = np.array([0, *chain(*windows), history.steps])
-    marks = np.array([np.maximum(spans, warm), spans])
-    signs = np.resize([-1, 1], len(spans))
-
-    def quiet(name: str, steps: Array | None) -> Row:
-        """How many of these steps are quiet; None stands for all steps."""
-        up_to = marks if steps is None else steps.searchsorted(marks, "right")
-        after_warm_up, in_all = (up_to @ signs).tolist()
-        return {name: after_warm_up, f"{name}_with_warm_up": in_all}
-
-    def detection(alarms: Alarms, index: int) -> Row:
-        switch, (start, end) = switches[index], windows[index]
-        first, last = bisect_right(alarms.steps, start), bisect_right(alarms.steps, end)
-        if first == last:
-            return {"duplicates": 0}
-        hit = int(alarms.steps[first])
-        return {
-            "delay": hit - start,
-            "delay_episodes": bisect_left(ends, hit) + 1 - bisect_right(ends, start),
-            "duplicates": last - first - 1,
-            "onset_error": int(alarms.onsets[first]) - start - (switch.floor or 1),
-        }
-
-    run = {"seed": history.seed, "steps": history.steps, "episodes": len(history.episode_ends)}
-    run |= run_recovery | quiet("quiet_steps", None)
+    starts = [switch.step for switch in switches]
+    stops = [*starts, history.steps]  # the end of the time before each switch, and of the run
+    reach = terms.horizon or history.past.steps + history.steps
+    warm, ends = terms.warm_up_steps(history), history.episode_ends
+    run, by_switch = recovery(history, terms)
+    run |= {"seed": history.seed, "steps": history.steps, "episodes": len(ends)}
+    run["reached"] = bool(switches) or history.past.switched
     truths = [
         {
             "seed": history.seed,
             "switch": index,
             "step": switch.step,
-            "window": windows[index][1] - switch.step,
+            "window": min(reach, stop - switch.step),
             "floor": switch.floor,
-            "met": history.maze is None or switch.floor is not None,
-            **switch_recovery[index],
+            "met": stop > switch.step and history.is_met(index),
+            **by_switch[index],
         }
-        for index, switch in enumerate(switches)
-    ]
-    if not history.alarms:
-        unwatched = {"detector": NO_DETECTOR}
-        return [(run | unwatched, [truth | unwatched for truth in truths])]
-    return [
-        (
-            {"detector": label, **run}
-            | quiet("false_alarms", alarms.steps)
-            | quiet("quiet_tests", alarms.tests),
-            [
-                {"detector": label, **truth, **detection(alarms, index)}
-                for index, truth in enumerate(truths)
-            ],
-        )
-        for label, alarms in history.alarms.items()
+        for index, (switch, stop) in enumerate(zip(switches, stops[1:], strict=True))
     ]
 
+    def quiet_from(start: int, stop: int, first_alarm: int | None) -> int:
+        """The last step after a switch that is not quiet."""
+        if first_alarm is None or first_alarm > start + reach:
+            return min(start + reach, stop)
+        return min(first_alarm + terms.grace, stop)  # type: ignore[return-value]
 
-def warm_up_ticks(history: History, warm_up: int | None) -> int:
-    """The warm-up on the run's clock: by default a third of the time to the first switch."""
-    if warm_up is not None:
-        return checks.whole("warm_up", warm_up)
-    if history.maze is not None and history.maze.schedule.first_switch is not None:
-        return math.floor(history.maze.schedule.first_switch / 3)
-    if history.switches:
-        first = history.switches[0]
-        return (first.episode if _on_episodes(history) else first.step) // 3
-    return 0
+    def rows(label: str, alarms: Alarms) -> tuple[Row, list[Row]]:
+        raised, past = alarms.steps.tolist(), history.past
+        spans = [0, stops[0]]  # the bounds of the quiet spans, in turn
+        if past.latest_switch is not None and label in past.first_alarms:
+            first_alarm = past.first_alarms[label]
+            first_alarm = next(iter(raised), None) if first_alarm is None else first_alarm
+            spans[0] = max(quiet_from(past.latest_switch, stops[0], first_alarm), 0)
+        found = []
+        for truth, start, stop in zip(truths, starts, stops[1:], strict=True):
+            first = bisect_right(raised, start)
+            hit = raised[first] if first < len(raised) else None
+            calm = quiet_from(start, stop, hit)
+            spans += calm, stop
+            excused = bisect_right(raised, calm)
+            row = {"detector": label, **truth, "duplicates": max(excused - first - 1, 0)}
+            row["false_alarms"] = bisect_right(raised, stop) - excused
+            row["quiet_steps"] = stop - calm
+            if hit is not None and hit <= calm:
+                row["delay"], row["grace_steps"] = hit - start, calm - hit
+                row["delay_episodes"] = bisect_left(ends, hit) + 1 - bisect_right(ends, start)
+                row["onset_error"] = int(alarms.onsets[first]) - start - (truth["floor"] or 1)
+            found.append(row)
+        marks = np.array([np.maximum(spans, warm), spans])
+        counted = {"quiet_steps": None, "false_alarms": alarms.steps, "quiet_tests": alarms.tests}
+        totals = {"detector": label, **run}
+        for name, steps in counted.items():
+            totals[name], totals[f"{name}_with_warm_up"] = _within(marks, steps)
+        return totals, found
+
+    if history.alarms:
+        return [rows(label, alarms) for label, alarms in history.alarms.items()]
+    unwatched = {"detector": NO_DETECTOR}
+    return [(run | unwatched, [truth | unwatched for truth in truths])]
 
 
-def _steps_in(history: History, ticks: int) -> int:
-    if not _on_episodes(history) or ticks == 0:
-        return min(ticks, history.steps)
-    ends = history.episode_ends
-    return int(ends[ticks - 1]) if ticks <= len(ends) else history.steps
-
-
-def _on_episodes(history: History) -> bool:
-    return history.maze is not None and history.maze.schedule.clock == "episodes"
+def _within(marks: Array, steps: Array | None) -> list[int]:
+    """For each row of spans' bounds, how many of these steps are inside; None stands for all."""
+    up_to = marks if steps is None else steps.searchsorted(marks, "right")
+    return (up_to[:, 1::2] - up_to[:, ::2]).sum(axis=1).tolist()

@@ -1,87 +1,121 @@
-"""What a switch cost the agent, measured against the shortest path."""
+"""What a switch cost the agent, measured against the best policy."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from gym_switchmaze import Switch
+from gym_switchmaze import Settings
+from gym_switchmaze.maze.best_policy import expected_steps
 from gym_switchmaze.rules import Array
-from switchmaze_detectors.watching.history import History
+from switchmaze_detectors.scoring.terms import Terms
+from switchmaze_detectors.watching.history import RECENT_EPISODES, Episodes, History
 
-#: Performance is averaged over this many episodes.
-WINDOW = 10
-#: An agent has recovered when its paths are within this factor of its own before the first switch.
-TOLERANCE = 1.25
+Columns = dict[str, Any]
 
 
-def recovery(
-    history: History, switches: Sequence[Switch]
-) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+def recovery(history: History, terms: Terms) -> tuple[Columns, list[Columns]]:
     """The recovery columns of the run's row, and of each switch's."""
     if history.copies:
-        return _over_copies(history.copies, len(switches))
-    finished = len(history.episode_ends)
+        return _over_copies(history.copies, len(history.switches), terms)
+    episodes, maze, past = history.finished_episodes(), history.maze, history.past
+    finished = len(episodes.lengths)
+    unfinished = history.steps - int(history.episode_ends[-1] if finished else 0)
+    run: Columns = {"final_episode_steps": _final_length(episodes.lengths, unfinished)}
+    by_switch: list[Columns] = [{} for _ in history.switches]
+    if maze is None:
+        return run, by_switch
+    firsts = history.first_episodes()
+    recent = past.recent.then(episodes) if past.recent else episodes
+    earlier = len(recent.lengths) - finished
+    best = _best_steps(maze, recent.layouts)
+    for row, figures in zip(
+        by_switch, _recoveries(_on_target(recent, best, terms), firsts, earlier), strict=True
+    ):
+        row |= figures
+
+    # Luck may beat the best policy's mean, but an episode that missed the goal has saved nothing.
+    excess = episodes.lengths - best[earlier:]
+    excess = np.where(episodes.terminated, excess, np.maximum(excess, 0))
     # An unfinished last episode counts too, or an agent that is stuck for good would look perfect.
-    ends = np.append(history.episode_ends, history.steps)
-    lengths = np.diff(ends, prepend=0)
-    run: dict[str, Any] = {"final_episode_steps": _final_length(lengths) if finished else None}
-    if history.maze is None:
-        return run, [{} for _ in switches]
-    # An episode belongs to the layout in which it ends.
-    firsts = history.first_episodes()[: len(switches)]
-    bounds = [0, *firsts, len(ends)]
-    paths = [history.maze.layouts[history.first_layout].shortest_path]
-    paths += [switch.shortest_path for switch in switches]
-    shortest = np.repeat(paths, np.diff(bounds))
-    excess = np.maximum(lengths - shortest, 0)
-    stretch = (lengths / shortest)[:finished]
-    before = stretch[: bounds[1]][-2 * WINDOW :]
-    target = TOLERANCE * before.mean() if len(before) else 0.0
-    per_switch = [
-        {
-            "excess_steps": int(excess[first:last].sum()),
-            "episodes_to_recover": _episodes_until(stretch[first:last], target),
-        }
-        for first, last in zip(firsts, bounds[2:], strict=True)
+    layout = history.switches[-1].layout if history.switches else history.first_layout
+    overdue = 0.0
+    if unfinished > maze.layouts[layout].shortest_path:
+        overdue = max(unfinished - _best_steps(maze, np.array([layout]))[0], 0.0)
+    totals = np.cumsum([0, *excess.tolist(), overdue])
+    for row, total in zip(by_switch, np.diff(totals[[*firsts, -1]]).tolist(), strict=True):
+        row["excess_steps"] = total
+    if past.switched or not (firsts or maze.schedule.first_switch):
+        since = 0  # it goes on from a switch, or like a control is never meant to have one
+    elif firsts and history.switches[0].step < history.steps:
+        since = firsts[0]
+    else:
+        return run, by_switch
+    if since < finished or overdue:
+        run["excess_steps"] = float(totals[-1] - totals[since])
+        run["steps_counted"] = history.steps - int(history.episode_ends[since - 1] if since else 0)
+        run["excess_share"] = run["excess_steps"] / run["steps_counted"]
+    return run, by_switch
+
+
+def _best_steps(maze: Settings, layouts: Array) -> Array:
+    steps = np.zeros(len(maze.layouts))
+    for index in np.flatnonzero(np.bincount(layouts)):
+        steps[index] = expected_steps(maze.layouts[index], maze.slip)
+    return steps[layouts]
+
+
+def _on_target(episodes: Episodes, best: Array, terms: Terms) -> Array:
+    """Whether the window of episodes that starts at each meets the target."""
+    if len(best) < RECENT_EPISODES:
+        return np.zeros(0, bool)
+    window = np.ones(RECENT_EPISODES)
+    spare = np.convolve(terms.recovery_factor * best - episodes.lengths, window, "valid")
+    return (spare >= 0) & (np.convolve(~episodes.terminated, window, "valid") == 0)
+
+
+def _recoveries(on_target: Array, firsts: Sequence[int], earlier: int) -> list[Columns]:
+    """For each switch: whether the agent was on target, and the episodes until it is again."""
+    starts = np.array(firsts, np.int64) + earlier
+    windows = np.append(np.flatnonzero(on_target), np.iinfo(np.int32).max)
+    before = starts - RECENT_EPISODES
+    learned = windows[windows.searchsorted(before)] == before
+    again = windows[windows.searchsorted(starts)]
+    in_time = again + RECENT_EPISODES <= np.append(starts[1:], len(on_target) + RECENT_EPISODES)
+    columns = learned.tolist(), (learned & in_time).tolist(), (again - starts).tolist()
+    return [
+        {"learned": had, "episodes_to_recover": wait if recovered else None}
+        for had, recovered, wait in zip(*columns, strict=True)
     ]
-    # In a maze that is never meant to switch, such as a control, the whole run counts.
-    since = 0 if not switches and history.maze.schedule.first_switch is None else bounds[1]
-    return run | {"excess_steps": int(excess[since:].sum())}, per_switch
 
 
-def _final_length(lengths: Array) -> float:
+def _final_length(lengths: Array, unfinished: int) -> float | None:
     """The mean of the last episodes, with the unfinished one only if it is already longer."""
-    mean = lengths[:-1][-WINDOW:].mean()
-    return float(lengths[-WINDOW:].mean() if lengths[-1] > mean else mean)
+    if not len(lengths):
+        return None
+    last = lengths[-RECENT_EPISODES:].tolist()
+    if unfinished > sum(last) / len(last):
+        last = [*last, unfinished][-RECENT_EPISODES:]
+    return sum(last) / len(last)
 
 
 def _over_copies(
-    copies: Sequence[History], switch_count: int
-) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    copies: Sequence[History], switch_count: int, terms: Terms
+) -> tuple[Columns, list[Columns]]:
     """Totals over the copies. Their pooled episodes would not do: the quick ones finish first."""
-    runs, by_copy = zip(*(recovery(copy, copy.switches) for copy in copies), strict=True)
+    runs, by_copy = zip(*(recovery(copy, terms) for copy in copies), strict=True)
     finals = [run["final_episode_steps"] for run in runs if run["final_episode_steps"] is not None]
-    run: dict[str, Any] = {"final_episode_steps": float(np.mean(finals)) if finals else None}
-    if copies[0].maze is None:
-        return run, [{} for _ in range(switch_count)]
-    per_switch = []
-    for index in range(switch_count):
-        rows = [each[index] for each in by_copy if index < len(each)]
-        episodes = [row["episodes_to_recover"] for row in rows]
-        recovered = len(rows) == len(copies) and None not in episodes
-        per_switch.append(
-            {
-                "excess_steps": sum(row["excess_steps"] for row in rows),
-                "episodes_to_recover": sum(episodes) if recovered else None,
-            }
-        )
-    return run | {"excess_steps": sum(each["excess_steps"] for each in runs)}, per_switch
-
-
-def _episodes_until(stretch: Array, target: float) -> int | None:
-    """The episodes before the first window of them that averages `target` or less."""
-    if len(stretch) < WINDOW:
-        return None
-    good = np.convolve(stretch, np.ones(WINDOW), "valid") <= target * WINDOW
-    return int(good.argmax()) if good.any() else None
+    run: Columns = {"final_episode_steps": float(np.mean(finals)) if finals else None}
+    if counted := [each for each in runs if "excess_steps" in each]:
+        run["excess_steps"] = sum(each["excess_steps"] for each in counted)
+        run["excess_share"] = run["excess_steps"] / sum(each["steps_counted"] for each in counted)
+    by_switch: list[Columns] = [{} for _ in range(switch_count)]
+    for index, total in enumerate(by_switch):
+        rows = [each[index] for each in by_copy if index < len(each) and each[index]]
+        if rows:
+            episodes = [row["episodes_to_recover"] for row in rows]
+            recovered = len(rows) == len(copies) and None not in episodes
+            total["excess_steps"] = sum(row["excess_steps"] for row in rows)
+            total["learned"] = all(row["learned"] for row in rows)
+            total["episodes_to_recover"] = sum(episodes) if recovered else None
+    return run, by_switch

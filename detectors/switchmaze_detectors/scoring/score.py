@@ -9,6 +9,7 @@ import numpy as np
 from gym_switchmaze import Switch
 from gym_switchmaze.runtime import checks
 from switchmaze_detectors.scoring.matching import RUN_COLUMNS, SWITCH_COLUMNS, Row, match
+from switchmaze_detectors.scoring.terms import GRACE, RECOVERY_FACTOR, Terms
 from switchmaze_detectors.watching.history import Alarms, History
 
 if TYPE_CHECKING:
@@ -20,6 +21,8 @@ def score(
     *,
     horizon: int | None = None,
     warm_up: int | None = None,
+    grace: float = GRACE,
+    recovery_factor: float = RECOVERY_FACTOR,
     alarms: Sequence[int] | Mapping[str, Sequence[int]] | None = None,
     switches: Sequence[int] | None = None,
     steps: int | None = None,
@@ -27,8 +30,10 @@ def score(
     """Score one run or many; docs/scoring.md defines the columns.
 
     `horizon` is the number of steps after a switch in which an alarm counts, by default all up to
-    the next switch. False alarms are counted after `warm_up` ticks of the maze's clock, by default
-    a third of the time to the first switch.
+    the next switch. Alarms in the `grace` steps after a hit are duplicates, and later ones false.
+    False alarms are counted after `warm_up` ticks of the maze's clock, by default a third of the
+    time to the first switch. An agent has recovered when 10 episodes are within `recovery_factor`
+    of the best policy's steps.
 
     In place of a history, give plain lists: the steps of the `alarms` (from 1; or a dict of lists
     by detector), the steps completed before each of the `switches`, and the run's total `steps`.
@@ -42,6 +47,7 @@ def score(
         table,
     )
 
+    terms = Terms(horizon, warm_up, grace, recovery_factor)
     listed = [value is not None for value in (alarms, switches, steps)]
     if history is None and all(listed):
         history = _from_lists(alarms, switches, steps)
@@ -58,9 +64,11 @@ def score(
             "reaction": run.reaction,
             "run": index,
         }
-        for row, rows in match(run, horizon, warm_up):
+        for row, rows in match(run, terms):
             run_rows.append(row | labels)
-            switch_rows += [each | labels for each in rows]
+            for each in rows:
+                each |= labels
+            switch_rows += rows
     extra = [key for key in (*KEYS, "run") if key != "detector"]
     return summarize(
         table(run_rows, [*extra, *RUN_COLUMNS]),

@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import gammaincinv
 
 from gym_switchmaze.rules import Array
 
 KEYS = ["scenario", "agent", "detector", "reaction"]
 RESAMPLES = 1000
+#: Resampling understates the doubt in a count below this, and has none about a zero.
+FEW_ALARMS = 30
 _Z = 1.959964  # the normal quantile for a 95% interval
 
 #: Each figure that is one column's total over another's.
@@ -25,7 +28,8 @@ _RATIOS = {
     "delay_episodes_mean": ("delay_episodes", "hits"),
     "duplicates_per_hit": ("duplicates", "hits"),
     "unmet_alarm_rate": ("unmet_hits", "unmet"),
-    "excess_steps": ("excess_steps", "runs"),
+    "excess_steps": ("excess_steps", "measured_runs"),
+    "learned_rate": ("learned", "judged"),
     "final_episode_steps": ("final_episode_steps", "finished_runs"),
 }
 _MEDIANS = {
@@ -45,7 +49,7 @@ _WITH_INTERVALS = (
 )
 _FIRST = ["runs", "detection_rate", "delay_mean", "delay_median", "false_per_test", "false_per_10k"]
 SUMMARY_COLUMNS = [
-    *dict.fromkeys([*KEYS, *_FIRST, "switches", "unmet", *_RATIOS, *_MEDIANS]),
+    *dict.fromkeys([*KEYS, *_FIRST, "runs_reached", "switches", "unmet", *_RATIOS, *_MEDIANS]),
     *(f"{name}_{end}" for name in _WITH_INTERVALS for end in ("low", "high")),
 ]
 
@@ -88,7 +92,10 @@ class Pool:
         by_switch = {"met": met, "hits": hit, "unmet": ~met, "unmet_hits": ~met & alarmed}
         for name in ("delay", "delay_episodes", "duplicates"):
             by_switch[name] = np.where(hit, column(switches, name), 0)
-        by_run = {"runs": np.ones(len(runs)), "excess_steps": column(runs, "excess_steps")}
+        learned, excess = column(switches, "learned"), column(runs, "excess_steps")
+        by_switch |= {"learned": learned > 0, "judged": ~np.isnan(learned)}
+        by_run = {"runs": np.ones(len(runs)), "reached": column(runs, "reached")}
+        by_run |= {"measured_runs": ~np.isnan(excess), "excess_steps": np.nan_to_num(excess)}
         by_run |= {"finished_runs": ~np.isnan(final), "final_episode_steps": np.nan_to_num(final)}
         for suffix in ("", "_with_warm_up"):
             by_run["quiet_10k" + suffix] = column(runs, "quiet_steps" + suffix) / 10_000
@@ -99,12 +106,11 @@ class Pool:
             for index, columns in ((of_switch, by_switch), (of_run, by_run))
             for name, values in columns.items()
         }
-        measured = ~np.isnan(column(switches, "excess_steps"))
         self.samples = {}
         for name, values, counted in (
             ("delay", delay, met),
             ("after_floor", delay - floor, ~np.isnan(floor)),
-            ("episodes_to_recover", column(switches, "episodes_to_recover"), met & measured),
+            ("episodes_to_recover", column(switches, "episodes_to_recover"), met & (learned > 0)),
         ):
             values = np.where(np.isnan(values), np.inf, values)[counted]  # misses stay in
             order = values.argsort()
@@ -125,19 +131,29 @@ class Pool:
         row = {name: self.figure(name, once)[0] for name in (*_RATIOS, *_MEDIANS)}
         runs, met, unmet = (int(self.totals[name].sum()) for name in ("runs", "met", "unmet"))
         row |= {"runs": runs, "switches": met + unmet, "unmet": unmet}
+        row["runs_reached"] = int(self.totals["reached"].sum())
         if len(self.units) > 1:
             draws = [
                 [self.figure(name, weights) for name in _WITH_INTERVALS]
-                for weights in resamples(len(self.units))
+                for weights in resamples(len(self.units), len(self.samples["delay"][0]))
             ]
             for name, values in zip(_WITH_INTERVALS, np.hstack(draws), strict=True):
                 row[f"{name}_low"], row[f"{name}_high"] = interval(values)
-            if met and self.watched:
-                # Resampling cannot doubt a rate of 0 or 100%, so cover Wilson's interval too.
-                low, high = _wilson(row["detection_rate"], met)
-                row["detection_rate_low"] = min(low, row["detection_rate_low"])
-                row["detection_rate_high"] = max(high, row["detection_rate_high"])
+        for name, low, high in self._count_intervals(row) if self.watched else ():
+            row[f"{name}_low"] = np.fmin(low, row.get(f"{name}_low", np.nan))
+            row[f"{name}_high"] = np.fmax(high, row.get(f"{name}_high", np.nan))
         return row
+
+    def _count_intervals(self, row: dict[str, Any]) -> Iterator[tuple[str, float, float]]:
+        """Intervals from the counts alone, which those from resampling are widened to cover."""
+        if met := int(self.totals["met"].sum()):
+            yield "detection_rate", *_wilson(row["detection_rate"], met)
+        for name in (each for each in _WITH_INTERVALS if each.startswith("false")):
+            count, exposure = (self.totals[column].sum() for column in _RATIOS[name])
+            if exposure > 0 and (count < FEW_ALARMS or len(self.units) == 1):
+                # Garwood's exact interval for a Poisson count.
+                low = gammaincinv(count, 0.025) if count else 0.0
+                yield name, low / exposure, gammaincinv(count + 1, 0.975) / exposure
 
 
 def mean_with_interval(values: Any, units: Any) -> tuple[float, float, float]:
@@ -153,10 +169,13 @@ def mean_with_interval(values: Any, units: Any) -> tuple[float, float, float]:
     return mean, *interval(np.concatenate(draws))
 
 
-def resamples(units: int) -> Iterator[Array]:
-    """Bootstrap resamples as batches of unit weights; always the same for a number of units."""
+def resamples(units: int, rows: int = 0) -> Iterator[Array]:
+    """Bootstrap resamples as batches of unit weights; always the same for a number of units.
+
+    `rows` is how many values the caller spreads each resample's weights over.
+    """
     counts = _resample_counts(units)
-    batch = max(1, 2**17 // units)  # small enough to stay in the processor's cache
+    batch = max(1, 2**17 // max(units, rows))  # small enough to stay in the processor's cache
     return (counts[first : first + batch].astype(float) for first in range(0, RESAMPLES, batch))
 
 

@@ -1,29 +1,58 @@
-"""The three ways of feeding a detector from many copies, without mixing their transitions."""
+"""The ways of feeding a detector from many copies, without mixing their transitions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
-from stable_baselines3.common.vec_env import VecEnv
 
 from gym_switchmaze import Transition
-from gym_switchmaze.engine.copies import Batch
+from gym_switchmaze.engine.copies import Batch, Copies
 from gym_switchmaze.rules import Array, rule
 from gym_switchmaze.runtime.compiler import Pinned, bind
 from gym_switchmaze.runtime.linking import Link
-from gym_switchmaze.runtime.part import label_of
+from gym_switchmaze.runtime.part import Part, label_of
 from gym_switchmaze.runtime.steps import Steps
 from gym_switchmaze.runtime.symbols import symbol_of
-from switchmaze_agents.sb3.tap import VectorStep, row
-from switchmaze_agents.sb3.vec_env import SwitchMazeVecEnv
-from switchmaze_detectors import Alarms, Detector, River
-from switchmaze_detectors.detector import tell_of_switch
-from switchmaze_detectors.watching.history import alarms_of
-from switchmaze_detectors.watching.monitor import abandon_episode
+from switchmaze_detectors.detector import Detector, tell_of_switch
+from switchmaze_detectors.watching.truth import Info
 
 #: The copy and the change's age, in that copy's steps, for each alarm just raised.
 Raised = list[tuple[int, int]]
+
+
+class Ending(NamedTuple):
+    last_obs: Any
+    terminated: bool
+    truncated: bool
+    reset_info: Info
+
+
+class VectorStep(NamedTuple):
+    """One step of every copy. Between a policy's calls, lists cost less than small arrays."""
+
+    obs: Any
+    actions: Any
+    rewards: list[float]
+    #: Where an episode ended, this holds the first observation of the next.
+    new_obs: Any
+    infos: Sequence[Info]
+    endings: dict[int, Ending]
+    #: True if the env is known to have no news of a switch, which saves a search of `infos`.
+    quiet: bool = False
+
+    def transition(self, lane: int) -> Transition:
+        before = row(self.obs, lane), row(self.actions, lane), self.rewards[lane]
+        if lane in self.endings:
+            return Transition(*before, *self.endings[lane][:3])
+        return Transition(*before, row(self.new_obs, lane), False, False)
+
+
+def row(batch: Any, lane: int) -> Any:
+    """One copy's observation or action."""
+    if isinstance(batch, dict):
+        return {key: row(part, lane) for key, part in batch.items()}
+    return tuple(row(part, lane) for part in batch) if isinstance(batch, tuple) else batch[lane]
 
 
 @rule
@@ -61,10 +90,11 @@ class Lanes:
         self._symbols: Any = None
         self._read_maze: Callable[[], None] | None = None
 
-    def read_from(self, env: VecEnv) -> None:
+    def read_from(self, copies: Copies | None) -> None:
+        """Take the steps straight from these copies of the maze, if any."""
         self._read_maze = self._coded = None
-        if isinstance(env, SwitchMazeVecEnv) and env.settings.observation != "grid":
-            batch = env.copies.batch
+        if copies is not None and copies.settings.observation != "grid":
+            batch = copies.batch
             self._reader = MazeReader(batch.latest.symbol.copy())
             states = Pinned(self._reader), Pinned(batch), self.pinned
             self._read_maze = bind(MazeReader.read, *states)
@@ -89,14 +119,14 @@ class Lanes:
             self._symbols = self._code(step.new_obs)
             steps.next_obs[:] = self._symbols
             steps.action[:] = self._code(step.actions)
-        for index, (lane, (last_obs, truncated)) in enumerate(step.endings.items()):
+        for index, (lane, (last_obs, terminated, truncated, _)) in enumerate(step.endings.items()):
             steps.ended[index] = lane
-            (steps.truncated if truncated else steps.terminated)[lane] = True
+            steps.terminated[lane], steps.truncated[lane] = terminated, truncated
             if self.uses_symbols:
                 steps.next_obs[lane] = symbol_of(last_obs)
 
     def _code(self, batch: Any) -> Any:
-        if isinstance(batch, dict):
+        if isinstance(batch, dict | tuple):
             return [symbol_of(row(batch, lane)) for lane in range(len(self.steps.time))]
         if batch.ndim == 1 and batch.dtype.kind in "iu":
             return batch
@@ -104,10 +134,13 @@ class Lanes:
 
 
 class BlockFeed:
-    """A built-in detector with a lane for each copy, so that a step costs one compiled call."""
+    """A rule with a lane for each copy, so that a step costs one compiled call."""
+
+    fed = None  # the object serves only as settings
 
     def __init__(self, detector: Detector, lanes: Lanes) -> None:
-        self.detector = detector
+        detector.__post_init__()
+        self._detector, self._settings = detector, detector.settings
         self._steps = lanes.steps
         self._alarm_count = lanes.steps.alarm_count.data
         state = detector.fresh_state(len(lanes.steps.time), 0)
@@ -127,8 +160,14 @@ class BlockFeed:
     def tell_of_switch(self, lane: int) -> None:
         self._steps.switched[lane] = True
 
-    def abandon_episodes(self) -> None:
-        self._steps.episode_start[:] = self._steps.time
+    def abandon_episode(self, lane: int) -> None:
+        self._steps.episode_start[lane] = self._steps.time[lane]
+
+    def check_settings(self) -> None:
+        """Refuse a setting that was assigned after the block was compiled."""
+        for name, value in self._detector.settings.items():
+            if value is not self._settings[name]:
+                self._detector._change_setting(name, value)
 
     def update(self, step: VectorStep, weights: Any) -> Raised:
         self._update()
@@ -144,7 +183,7 @@ class ObjectFeed:
     """Any detector. The object itself watches copy 0, and a deep copy of it each of the others."""
 
     def __init__(self, detector: Any, count: int) -> None:
-        self.detector = detector
+        self.fed = detector
         try:
             self._each = [detector, *(deepcopy(detector) for _ in range(count - 1))]
         except TypeError as error:
@@ -156,9 +195,9 @@ class ObjectFeed:
     def tell_of_switch(self, lane: int) -> None:
         tell_of_switch(self._each[lane])
 
-    def abandon_episodes(self) -> None:
-        for detector in self._each:
-            abandon_episode(detector)
+    def abandon_episode(self, lane: int) -> None:
+        if isinstance(detector := self._each[lane], Part):
+            detector.abandon_episode()
 
     def update(self, step: VectorStep, weights: Any) -> Raised:
         return [
@@ -166,40 +205,3 @@ class ObjectFeed:
             for lane, detector in enumerate(self._each)
             if detector.update(step.transition(lane), weights)
         ]
-
-
-class UpdateFeed:
-    """A detector of weights alone. To it, each policy update is an episode of one step."""
-
-    _TICK = Transition(0, 0, 0.0, 0, True, False)
-
-    def __init__(self, detector: Any) -> None:
-        self.detector = detector
-        self._times: list[int] = []  # each copy's steps before each update
-        self._ages: dict[int, int] = {}  # in updates, by the number of the update that alarmed
-
-    @staticmethod
-    def suits(detector: Any) -> bool:
-        return (
-            isinstance(detector, Detector | River)
-            and detector.uses_weights
-            and not getattr(detector, "uses_symbols", False)
-        )
-
-    def update(self, time: int, weights: Any) -> int:
-        """Returns 0, or on an alarm the change's age in each copy's steps."""
-        self._times.append(time)
-        if not self.detector.update(self._TICK, weights):
-            return 0
-        count = len(self._times)
-        self._ages[count] = age = min(self.detector.change_age, count)
-        return time - (self._times[count - age - 1] if age < count else 0)
-
-    def alarms(self) -> Alarms:
-        """Its alarms, timed in each copy's steps."""
-        count = len(self._times)
-        ticks = np.arange(1, count + 1)
-        found = alarms_of(self.detector, list(self._ages), list(self._ages.values()), ticks, count)
-        times = np.array([0, *self._times], np.int64)
-        tests = ticks if found.tests is None else found.tests
-        return Alarms(times[found.steps], times[found.onsets - 1] + 1, times[tests])

@@ -1,6 +1,6 @@
 """The record of one run: its episodes, the true switches and each detector's alarms."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,6 +9,9 @@ import numpy as np
 from gym_switchmaze import Settings, Switch
 from gym_switchmaze.rules import Array
 from gym_switchmaze.runtime.part import label_of
+
+#: Performance is judged over this many episodes.
+RECENT_EPISODES = 10
 
 
 class Alarms(NamedTuple):
@@ -39,6 +42,30 @@ class Alarms(NamedTuple):
     tests: Array | None = None
 
 
+class Episodes(NamedTuple):
+    """Finished episodes. Each belongs to the layout in which it ended."""
+
+    lengths: Array
+    returns: Array
+    terminated: Array
+    layouts: Array
+
+    def then(self, later: "Episodes") -> "Episodes":
+        return Episodes(*map(np.concatenate, zip(self, later, strict=True)))
+
+
+class Past(NamedTuple):
+    """What came before a history that continues a run. Its steps count back from 0."""
+
+    clock: int = 0
+    steps: int = 0
+    switched: bool = False
+    latest_switch: int | None = None
+    #: For each detector that saw the latest switch: its first alarm since, or None.
+    first_alarms: Mapping[str, int | None] = {}  # never written to
+    recent: Episodes | None = None
+
+
 @dataclass
 class History:
     """The record of one run, which `score` takes.
@@ -51,8 +78,12 @@ class History:
         `Alarms` by each detector's label.
     switches
         A `Switch` for each true change.
-    episode_ends, episode_returns
-        The last step of each finished episode, and its total reward.
+    episode_ends, episode_returns, episode_terminated
+        The last step of each finished episode, its total reward, and whether it terminated.
+    floorless
+        The indices of the switches that can have no floor; by default all, unless on the maze.
+    past
+        What came before, if this continues a run.
     maze, first_layout
         The maze's settings, and the layout that it began in. Without them no floors, shortest paths
         or default warm-up are known.
@@ -87,6 +118,47 @@ class History:
     weights: Array | None = None
     episodes_before: tuple[int, ...] | None = None
     copies: Sequence["History"] = ()
+    episode_terminated: Array | None = None
+    floorless: Collection[int] | None = None
+    past: Past = field(default_factory=Past)
+
+    def is_met(self, index: int) -> bool:
+        """Whether the agent met a switch. One that can have no floor counts as met."""
+        floorless = self.maze is None if self.floorless is None else index in self.floorless
+        return floorless or self.switches[index].floor is not None
+
+    def finished_episodes(self) -> Episodes:
+        count = len(self.episode_ends)
+        layouts = [self.first_layout, *(switch.layout for switch in self.switches)]
+        return Episodes(
+            self.episode_lengths,
+            self.episode_returns if len(self.episode_returns) else np.full(count, np.nan),
+            np.ones(count, bool) if self.episode_terminated is None else self.episode_terminated,
+            np.repeat(layouts, np.diff([0, *self.first_episodes(), count])),
+        )
+
+    def as_past(self) -> Past:
+        """This history, as the past of one that goes on from its end. The clock is not known."""
+        past, recent = self.past, self.finished_episodes()
+        latest, firsts = past.latest_switch, dict(past.first_alarms)
+        if self.switches:
+            latest, firsts = self.switches[-1].step, dict.fromkeys(self.alarms)
+        for label in firsts.keys() & self.alarms.keys():
+            if firsts[label] is None:
+                steps = self.alarms[label].steps
+                firsts[label] = next(iter(steps[steps > latest].tolist()), None)
+
+        def back(step: int | None) -> int | None:
+            return None if step is None else step - self.steps
+
+        recent = past.recent.then(recent) if past.recent else recent
+        return Past(
+            steps=past.steps + self.steps,
+            switched=past.switched or bool(self.switches),
+            latest_switch=back(latest),
+            first_alarms={label: back(step) for label, step in firsts.items()},
+            recent=Episodes(*(column[-RECENT_EPISODES:].copy() for column in recent)),
+        )
 
     def first_episodes(self) -> list[int]:
         """For each switch, the index of the first episode that ended after it."""

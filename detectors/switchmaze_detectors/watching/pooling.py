@@ -8,7 +8,7 @@ import numpy as np
 
 from gym_switchmaze import Switch
 from gym_switchmaze.rules import Array
-from switchmaze_detectors import Alarms, History
+from switchmaze_detectors.watching.history import Alarms, Episodes, History
 
 
 class AlarmPool:
@@ -58,7 +58,9 @@ def pooled(copies: Sequence[History], switches: SwitchPool, alarms: dict[str, Al
         _first([copies[lane].switches[index] for lane, index in group.items()], episodes, count)
         for episodes, group in switches.groups
     )
-    lengths = np.concatenate([copy.episode_lengths for copy in copies])
+    columns = zip(*map(History.finished_episodes, copies), strict=True)
+    episodes = Episodes(*map(np.concatenate, columns))
+    lengths = episodes.lengths
     eras = np.concatenate([_eras(copy, lane, switches) for lane, copy in enumerate(copies)])
     order = _episode_order(copies, lengths, eras)
     return replace(
@@ -69,10 +71,16 @@ def pooled(copies: Sequence[History], switches: SwitchPool, alarms: dict[str, Al
             for label, (steps, onsets, tests) in alarms.items()
         },
         switches=firsts,
+        floorless={
+            index
+            for index, (_, group) in enumerate(switches.groups)
+            if all(each in (copies[lane].floorless or ()) for lane, each in group.items())
+        },
         copies=copies,
         episodes_before=tuple(int((eras <= era).sum()) for era in range(len(firsts))),
         episode_ends=lengths[order].cumsum(),
-        episode_returns=np.concatenate([copy.episode_returns for copy in copies])[order],
+        episode_returns=episodes.returns[order],
+        episode_terminated=episodes.terminated[order],
     )
 
 

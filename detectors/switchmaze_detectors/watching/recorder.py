@@ -1,98 +1,200 @@
-"""Runs any detectors beside a Gymnasium env, and records the `History`."""
+"""Runs detectors beside one or many copies of an env, and records each copy's `History`."""
 
+import math
 from collections.abc import Sequence
+from operator import add
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
-from gym_switchmaze import Switch, SwitchMazeEnv, Transition
-from switchmaze_detectors.detector import AnyDetector, Detector, tell_of_switch
-from switchmaze_detectors.watching.history import History, alarms_of, distinct_labels
+from gym_switchmaze import Transition
+from gym_switchmaze.runtime.part import label_of
+from switchmaze_detectors.detector import AnyDetector
+from switchmaze_detectors.watching.feeds import BlockFeed, Lanes, ObjectFeed, VectorStep
+from switchmaze_detectors.watching.history import Alarms, History, alarms_of, distinct_labels
+from switchmaze_detectors.watching.ownership import Claim, checked_detectors
+from switchmaze_detectors.watching.pooling import AlarmPool, SwitchPool, pooled
+from switchmaze_detectors.watching.truth import Info, Source, Truth
 
 
-class Monitor:
-    """Create it just after the env's first reset, then pass it every `info` and transition."""
+class _Copy:
+    """One copy's record, in its own steps."""
 
-    def __init__(self, env: gym.Env, detectors: Sequence[AnyDetector]) -> None:
+    def __init__(self, detector_count: int) -> None:
+        self.truth = Truth()
+        self.ends: list[int] = []
+        self.returns: list[float] = []
+        self.terminated: list[bool] = []
+        self.ages: list[dict[int, int]] = [{} for _ in range(detector_count)]  # by alarm step
+
+
+class Recorder:
+    """Call `begin` after the env's first reset, and then pass on every step and reset.
+
+    `step` and `step_all` return the change's estimated age by the label of each detector that has
+    news. Alarms that several copies raise about one change count as one.
+    """
+
+    def __init__(
+        self,
+        detectors: Sequence[AnyDetector],
+        count: int = 1,
+        reaction: Any = None,
+        labels: Sequence[str] | None = None,
+    ) -> None:
         self.detectors = checked_detectors(detectors)
-        self.labels = distinct_labels(self.detectors)
+        self.labels = distinct_labels(self.detectors) if labels is None else labels
         self.uses_weights = any(getattr(each, "uses_weights", True) for each in self.detectors)
-        self.steps = 0
-        self._alarms: list[dict[int, int]] = [{} for _ in self.detectors]  # age by step
-        self._episode_ends: list[int] = []
-        self._episode_returns: list[float] = []
-        self._return = 0.0
-        self._switches: list[Switch] = []
-        self._maze = env.unwrapped if isinstance(env.unwrapped, SwitchMazeEnv) else None
-        if self._maze is not None:
-            self._steps_before = self._maze.steps
-            self._first_layout = self._maze.settings.layouts.index(self._maze.layout)
+        #: Each copy's steps so far, and all their finished episodes.
+        self.steps = self.episodes = 0
+        self.switches = SwitchPool()
+        self.lanes = Lanes(count) if count > 1 and any(map(BlockFeed.suits, detectors)) else None
+        self._feeds = [
+            BlockFeed(each, self.lanes)
+            if self.lanes and BlockFeed.suits(each)
+            else ObjectFeed(each, count)
+            for each in self.detectors
+        ]
+        self._pools = [AlarmPool() for _ in self.detectors]
+        self._copies = [_Copy(len(self.detectors)) for _ in range(count)]
+        self._returns = [0.0] * count
+        self._reaction = reaction
+        self._told = False  # whether the lanes hold word of a switch
+        self._claim = Claim([*(feed.fed for feed in self._feeds), reaction])
 
-    def note_switch(self, info: dict[str, Any]) -> None:
-        """Call when `info["switched"]` is true: after a reset, or before the step's `observe`."""
-        episode = len(self._episode_ends)
-        self._switches.append(Switch(self.steps, episode, info.get("layout", -1), 0, None))
-        for detector in self.detectors:
-            tell_of_switch(detector)
+    def begin(self, sources: Sequence[Source], infos: Sequence[Info], seeded: bool) -> None:
+        """Take up copies that are new, or that may have been reset or used elsewhere."""
+        if seeded and not self.steps:
+            self._claim.warn_of_memories()
+        self._claim.renew()
+        for lane, (copy, source) in enumerate(zip(self._copies, sources, strict=True)):
+            if self.steps:
+                self._abandon_episode(lane)
+            if copy.truth.begin(source, infos[lane], self.steps, len(copy.ends)):
+                self._note_switch(lane)
 
-    def observe(self, transition: Transition, weights: Any) -> dict[str, int]:
-        """Feed one step. Returns the change's estimated age by the label of each that alarmed."""
+    def reset(self, info: Info, lane: int = 0) -> None:
+        if self._claim.lost:
+            self._claim.renew()
+        self._abandon_episode(lane)
+        self._look(lane, info, False)
+
+    def step(self, transition: Transition, info: Info, weights: Any) -> dict[str, int]:
+        """One step of a lone copy."""
+        if self._claim.lost:
+            raise self._claim.error()
+        if self._copies[0].truth.look(info, self.steps, self.episodes, True):
+            self._note_switch(0)
         self.steps += 1
-        self._return += transition.reward
-        alarmed = {}
+        self._returns[0] += transition.reward
+        if transition.terminated or transition.truncated:
+            self._end_episode(0, transition.terminated)
+        news: dict[str, int] = {}
         for index, detector in enumerate(self.detectors):
             if detector.update(transition, weights):
-                alarmed[self.labels[index]] = age = getattr(detector, "change_age", 1)
-                self._alarms[index][self.steps] = age
-        if transition.terminated or transition.truncated:
-            self.end_episode()
-        return alarmed
+                self._note_alarm(index, 0, getattr(detector, "change_age", 1), news)
+        return news
 
-    def end_episode(self) -> None:
-        """Close the running episode, if it has any steps."""
-        if self.steps > (self._episode_ends[-1] if self._episode_ends else 0):
-            self._episode_ends.append(self.steps)
-            self._episode_returns.append(self._return)
-            self._return = 0.0
+    def step_all(self, step: VectorStep, weights: Any) -> dict[str, int]:
+        """One step of every copy, and the resets of those whose episodes it ended."""
+        if self._claim.lost:
+            raise self._claim.error()
+        if not math.isfinite(sum(step.rewards)):
+            raise ValueError(f"the env gave the rewards {step.rewards}; rewards must be finite")
+        for lane, info in enumerate(() if step.quiet else step.infos):
+            self._look(lane, info, True)
+        self.steps += 1
+        self._returns = list(map(add, self._returns, step.rewards))
+        for lane, ending in step.endings.items():
+            self._end_episode(lane, ending.terminated)
+        news: dict[str, int] = {}
+        if self.lanes is not None:
+            self.lanes.load(step, self.steps)
+        for index, feed in enumerate(self._feeds):
+            for lane, age in feed.update(step, weights):
+                self._note_alarm(index, lane, age, news)
+        if self._told and self.lanes is not None:
+            self.lanes.steps.switched[:] = self._told = False
+        for lane, ending in () if step.quiet else step.endings.items():
+            self._look(lane, ending.reset_info, False)
+        return news
 
-    def history(self, **labels: Any) -> History:
-        ends = np.array(self._episode_ends, np.int64)
-        alarms = {
+    def check_settings(self) -> None:
+        for feed in self._feeds:
+            if isinstance(feed, BlockFeed):
+                feed.check_settings()
+
+    def settle(self, sources: Sequence[Source]) -> None:
+        """Complete the truth. Call it before reading histories, while the env is still open."""
+        for copy, source in zip(self._copies, sources, strict=True):
+            copy.truth.settle(source, self.steps)
+
+    def histories(self, **labels: Any) -> list[History]:
+        """Each copy's history, with its own alarms and timed in its own steps."""
+        reaction = label_of(self._reaction) if self._reaction else "none"
+        histories = []
+        for copy in self._copies:
+            truth, ends = copy.truth, np.array(copy.ends, np.int64)
+            history = History(
+                self.steps,
+                self._alarms(copy.ages, ends),
+                tuple(truth.switches),
+                ends,
+                np.array(copy.returns, np.float64),
+                truth.maze,
+                truth.first_layout,
+                episode_terminated=np.array(copy.terminated, bool),
+                floorless=frozenset(truth.floorless),
+                past=truth.past,
+                reaction=reaction,
+                **labels,
+            )
+            histories.append(history)
+        return histories
+
+    def pooled_history(self, copies: Sequence[History]) -> History:
+        """Copies on one clock as one run. Alarms that their histories alone have are kept."""
+        alarms = self._alarms([pool.ages for pool in self._pools], copies[0].episode_ends)
+        for label, each in alarms.items():
+            if each.tests is not None:
+                tests: list[Any] = [copy.alarms[label].tests for copy in copies]
+                alarms[label] = each._replace(tests=np.sort(np.concatenate(tests)))
+        return pooled(copies, self.switches, copies[0].alarms | alarms)
+
+    def _alarms(self, ages: Sequence[dict[int, int]], ends: Any) -> dict[str, Alarms]:
+        return {
             label: alarms_of(detector, list(raised), list(raised.values()), ends, self.steps)
-            for label, detector, raised in zip(
-                self.labels, self.detectors, self._alarms, strict=True
-            )
+            for label, detector, raised in zip(self.labels, self.detectors, ages, strict=True)
         }
-        returns = np.array(self._episode_returns, np.float64)
-        history = History(self.steps, alarms, tuple(self._switches), ends, returns, **labels)
-        # A wrapper that repeats actions puts the maze's own record on another time scale.
-        if self._maze is not None and self._maze.steps - self._steps_before == self.steps:
-            history.maze, history.first_layout = self._maze.settings, self._first_layout
-            every = self._maze.switches
-            true = every[len(every) - len(self._switches) :]
-            history.switches = tuple(
-                switch._replace(step=seen.step, episode=seen.episode)
-                for switch, seen in zip(true, self._switches, strict=True)
-            )
-        return history
 
+    def _look(self, lane: int, info: Info, stepping: bool) -> None:
+        copy = self._copies[lane]
+        if copy.truth.look(info, self.steps, len(copy.ends), stepping):
+            self._note_switch(lane)
 
-def abandon_episode(detector: object) -> None:
-    """Tell a built-in detector that its next transition follows a reset in mid-episode."""
-    if isinstance(detector, Detector) and detector._steps is not None:
-        detector._steps.episode_start[0] = detector._steps.time[0]
+    def _note_switch(self, lane: int) -> None:
+        self.switches.add(lane, self._copies[lane].truth.switches, self.episodes)
+        self._told = True
+        for feed in self._feeds:
+            feed.tell_of_switch(lane)
 
+    def _note_alarm(self, index: int, lane: int, age: Any, news: dict[str, int]) -> None:
+        copy = self._copies[lane]
+        copy.ages[index][self.steps] = age = max(int(age or 0), 1)
+        if self._pools[index].is_news(lane, self.steps, age, copy.ends):
+            news[self.labels[index]] = age
 
-def checked_detectors(detectors: Sequence[Any]) -> list[Any]:
-    if isinstance(detectors, str) or not isinstance(detectors, Sequence):
-        raise TypeError(f"detectors must be a list, such as [StepAngle()]; got {detectors!r}")
-    for detector in detectors:
-        if isinstance(detector, type) or not hasattr(detector, "update"):
-            raise TypeError(
-                "a detector is an object with update(transition, weights), such as StepAngle(); "
-                f"got {detector!r}"
-            )
-    if len({id(detector) for detector in detectors}) < len(detectors):
-        raise ValueError("the same detector object is listed twice, and would see each step twice")
-    return list(detectors)
+    def _abandon_episode(self, lane: int) -> None:
+        ends = self._copies[lane].ends
+        if self.steps > (ends[-1] if ends else 0):
+            self._end_episode(lane, False)
+        for feed in self._feeds:
+            feed.abandon_episode(lane)
+
+    def _end_episode(self, lane: int, terminated: bool) -> None:
+        copy = self._copies[lane]
+        copy.ends.append(self.steps)
+        copy.returns.append(self._returns[lane])
+        copy.terminated.append(terminated)
+        self._returns[lane] = 0.0
+        self.episodes += 1

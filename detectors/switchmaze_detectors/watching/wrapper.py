@@ -1,17 +1,29 @@
 """A Gymnasium wrapper that runs detectors on any env, for loops of your own."""
 
+import inspect
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from copy import deepcopy
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.vector import AutoresetMode
 
-from gym_switchmaze import SwitchMazeEnv, Transition
+from gym_switchmaze import Transition
 from switchmaze_detectors.detector import AnyDetector
 from switchmaze_detectors.watching.history import History
-from switchmaze_detectors.watching.monitor import Monitor, abandon_episode, checked_detectors
+from switchmaze_detectors.watching.ownership import checked_detectors, owned
+from switchmaze_detectors.watching.recorder import Recorder
+from switchmaze_detectors.watching.truth import Source, layers_of
+
+_QUIET = {"alarm": False, "alarms": ()}
 
 
-class DetectorWrapper(gym.Wrapper):
+class _Blueprint(list):
+    """Detectors as they were when a wrapper was made. Each env built from its spec copies them."""
+
+
+class DetectorWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
     """Adds `alarm`, a bool, and `alarms`, the labels of the detectors that raised it, to `info`.
 
     Parameters
@@ -49,47 +61,77 @@ class DetectorWrapper(gym.Wrapper):
             )
         if weights is not None and not callable(weights):
             raise TypeError("weights must be a function, such as lambda: agent.weights")
-        super().__init__(env)
+        if isinstance(detectors, _Blueprint):
+            detectors = deepcopy(detectors)
         self.detectors = checked_detectors(detectors)
+        blueprint = _Blueprint(self.detectors)
+        with suppress(TypeError):  # one that cannot be copied still runs; only the spec is lost
+            blueprint = deepcopy(blueprint)
+        gym.utils.RecordConstructorArgs.__init__(
+            self, detectors=blueprint, weights=weights, _disable_deepcopy=True
+        )
+        gym.Wrapper.__init__(self, env)
         self._weights = weights
-        self._monitor: Monitor | None = None
+        self._recorder: Recorder | None = None
+        self._autoresets = [each for each in layers_of(env) if type(each) is gym.wrappers.Autoreset]
         self._obs: Any = None
+        self._last_word = _QUIET  # of the episode that has just ended
 
     @property
     def history(self) -> History:
         """Every step since the wrapper was made, for `score`."""
-        return self._started_monitor().history()
+        recorder = self._started_recorder()
+        recorder.settle([Source.of(self.env)])
+        return recorder.histories()[0]
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        layout = self._maze_layout()
-        self._obs, info = self.env.reset(seed=seed, options=options)
-        if self._monitor is None or not self._monitor.steps:
-            self._monitor = Monitor(self.env, self.detectors)
-        # A seeded reset can rewind the maze to another layout, and does not call that a switch.
-        elif info.get("switched") or self._maze_layout() != layout:
-            self._monitor.note_switch(info)
-        self._monitor.end_episode()
-        for detector in self.detectors:
-            abandon_episode(detector)
-        return self._obs, info | {"alarm": False, "alarms": ()}
+        recorder, source = self._recorder, Source.of(self.env)
+        if recorder is not None:
+            recorder.settle([source])
+        obs, info = self.env.reset(seed=seed, options=options)
+        self._obs = owned(obs)
+        if recorder is None or (seed is not None and not recorder.steps):
+            self._recorder = Recorder(self.detectors)
+            self._recorder.begin([source], [info], seeded=seed is not None and recorder is None)
+            self._recorder.reset({})
+        else:
+            recorder.reset(info)
+        word, self._last_word = self._last_word, _QUIET
+        return obs, info | (word if word["alarm"] and _in_same_step_autoreset() else _QUIET)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        monitor = self._started_monitor()
+        recorder = self._started_recorder()
+        resetting = any(each.autoreset for each in self._autoresets) if self._autoresets else False
+        before, taken = self._obs, owned(action)
         obs, reward, terminated, truncated, info = self.env.step(action)
-        if info.get("switched"):
-            monitor.note_switch(info)
-        transition = Transition(self._obs, action, float(reward), obs, terminated, truncated)
-        weights = self._weights() if self._weights and monitor.uses_weights else None
-        alarms = tuple(monitor.observe(transition, weights))
-        self._obs = obs
-        return obs, reward, terminated, truncated, info | {"alarm": bool(alarms), "alarms": alarms}
+        self._obs = owned(obs)
+        if resetting:  # that call was spent on a reset, and is no transition
+            recorder.reset(info)
+            return obs, reward, terminated, truncated, info | _QUIET
+        transition = Transition(before, taken, float(reward), self._obs, terminated, truncated)
+        weights = self._weights() if self._weights and recorder.uses_weights else None
+        alarms = recorder.step(transition, info, weights)
+        word = {"alarm": True, "alarms": tuple(alarms)} if alarms else _QUIET
+        self._last_word = word if terminated or truncated else _QUIET
+        return obs, reward, terminated, truncated, info | word
 
-    def _started_monitor(self) -> Monitor:
-        if self._monitor is None:
+    def _started_recorder(self) -> Recorder:
+        if self._recorder is None:
             raise gym.error.ResetNeeded("call reset() on the DetectorWrapper first")
-        return self._monitor
+        return self._recorder
 
-    def _maze_layout(self) -> Any:
-        return self.unwrapped.layout if isinstance(self.unwrapped, SwitchMazeEnv) else None
+
+def _in_same_step_autoreset() -> bool:
+    """Whether the caller will show this reset's `info` in place of the last step's.
+
+    Gymnasium does not tell an env its vector's mode, and in the other modes a repeat would count
+    the alarm twice. The mode is on the stack: in SyncVectorEnv, or in an async worker.
+    """
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        if frame.f_globals.get("__name__", "").startswith("gymnasium.vector"):
+            names = vars(frame.f_locals["self"]) if "self" in frame.f_locals else frame.f_locals
+            return names.get("autoreset_mode") is AutoresetMode.SAME_STEP
+    return False

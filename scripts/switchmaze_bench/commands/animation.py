@@ -50,7 +50,7 @@ def watch(
     after: int,
     out: Path,
 ) -> None:
-    check_picture_path(out, ".gif")
+    check_picture_path(out, keywords, ".gif")
     env = gym.make("SwitchMaze-v0", **keywords)
     maze: Any = env.unwrapped
     kind = AGENTS[checks.one_of("--agent", agent_name, AGENTS)]

@@ -10,6 +10,11 @@ from switchmaze_bench.results.tables import Results
 from switchmaze_detectors.scoring.summary import KEYS
 
 NOTHING = "-"
+EARLIER_RULES = (
+    "These results have format 1, and were scored under the earlier rules: every alarm in a window "
+    "after the hit is a duplicate, excess steps are beyond the shortest path even with slip, and "
+    "recovery is to the agent's own earlier level. Do not compare them with newer results."
+)
 
 
 def number(value: Any, percent: bool = False) -> str:
@@ -84,6 +89,7 @@ def _recovery(summary: pd.DataFrame) -> list[dict[str, str]]:
     shared = summary["detector"].mask(summary["reaction"] == "none", "any")
     return [
         _keys(row)
+        | (_got_there(row) if "runs_reached" in row else {})
         | {
             "Excess steps": with_interval(row, "excess_steps"),
             "Episodes to recover": number(row["episodes_to_recover_median"]),
@@ -93,9 +99,17 @@ def _recovery(summary: pd.DataFrame) -> list[dict[str, str]]:
     ]
 
 
+def _got_there(row: Mapping[str, Any]) -> dict[str, str]:
+    return {
+        "Reached the switch": f"{row['runs_reached']} of {row['runs']}",
+        "Learned before it": number(row["learned_rate"], percent=True),
+    }
+
+
 def _comparison(row: Mapping[str, Any]) -> dict[str, str]:
     return _keys(row) | {
         "Against": f"{row['varies']} {row['versus']}",
         "Measure": row["measure"].replace("_", " "),
+        "Pairs": str(row["pairs"]),
         "Difference": with_interval(row, "difference"),
     }

@@ -1,6 +1,7 @@
 """A scenario's figures. Each has a panel for each agent and reaction, or a line for each arm."""
 
-from collections.abc import Iterator
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import cycle
 from typing import Any
 
@@ -15,9 +16,13 @@ from switchmaze_bench.reporting.plotting import COLOURS, mark_switch, maze_figur
 from switchmaze_bench.results.rows import TIMELINE_RUNS
 from switchmaze_bench.results.tables import Results
 
-MOST_PANELS, MOST_LINES, MOST_MAZES, MOST_LAYOUTS = 8, 12, 3, 12
+#: More panels, or more lines, go on in another figure.
+MOST_PANELS, MOST_LINES = 8, 24
+MOST_MAZES, MOST_LAYOUTS = 3, 12
+_LABEL_WIDTH = 42
 #: Episodes shown before and after the switch.
 CURVE_SPAN = (-100, 500)
+_DASHES = "-", "--", ":"
 _CONTEST = ["agent", "reaction"]
 
 
@@ -28,25 +33,31 @@ def figures_of(results: Results, scenario: dict[str, Any]) -> Iterator[tuple[str
     summary, switches, board = own(results.summary), own(results.switches), own(results.leaderboard)
     if len(board) and len(switches):
         families = {each["label"]: each["family"] for each in results.settings["detectors"]}
-        yield "trade-off", trade_off(summary.assign(family=summary["detector"].map(families)))
+        summary = summary.assign(family=summary["detector"].map(families))
+        yield from _numbered("trade-off", map(trade_off, _pages(summary, ["family"], _CONTEST)))
     if len(curves := own(results.curves)):
-        yield "curves", learning_curves(curves, switched=len(switches) > 0)
+        # Without a reaction the detector makes no difference, so one curve stands for all.
+        first = curves.groupby(_CONTEST)["detector"].transform("first")
+        curves = curves[(curves["reaction"] != "none") | (curves["detector"] == first)]
+        pages = _pages(curves, [*_CONTEST, "detector"], ["scenario"])
+        yield from _numbered("curves", (learning_curves(each, len(switches) > 0) for each in pages))
     if len(switches) and len(alarms := own(results.timelines)):
-        yield "timelines", timelines(alarms, switches, board)
+        pages = _pages(board, ["detector"], _CONTEST)
+        yield from _numbered("timelines", (timelines(alarms, switches, each) for each in pages))
     mazes = [maze[:MOST_LAYOUTS] for maze in scenario["mazes"][:MOST_MAZES]]
     yield "mazes", maze_figure([[read_layout(rows.split()) for rows in maze] for maze in mazes])
 
 
 def trade_off(summary: pd.DataFrame) -> Figure:
     """Median delay against false alarms. A parameter sweep is a line."""
-    contests = list(summary.groupby(_CONTEST, sort=False))[:MOST_PANELS]
+    contests = list(summary.groupby(_CONTEST, sort=False))
     figure, all_axes = panels(len(contests), (4.6, 3.6), legend=2.6)
     finite = summary["delay_median_high"].fillna(summary["delay_median"]).replace(np.inf, np.nan)
     never = 3 * max(finite.fillna(1).max(), summary["delay_median"].replace(np.inf, 1).max(), 10)
-    legend = {}
+    legend, looks = {}, dict(zip(summary["family"].unique(), _looks("osD^v"), strict=False))
     for axes, (contest, rows) in zip(all_axes, contests, strict=True):
-        families = rows.groupby("family", sort=False)
-        for (family, points), colour, marker in zip(families, cycle(COLOURS), cycle("osD^v")):
+        for family, points in rows.groupby("family", sort=False):
+            colour, marker = looks[family]
             points = points.sort_values("false_per_10k")
             delay = points[["delay_median", "delay_median_low", "delay_median_high"]].clip(1, never)
             middle, low, high = delay.to_numpy(float).T
@@ -70,16 +81,24 @@ def learning_curves(curves: pd.DataFrame, switched: bool) -> Figure:
     if switched:
         curves = curves[curves["episode"].between(*CURVE_SPAN)]
     figure, (axes,) = panels(1, (6.6, 3.4), legend=2.6)
-    # Without a reaction the detector makes no difference, so one curve stands for all.
-    first = curves.groupby(_CONTEST)["detector"].transform("first")
-    curves = curves[(curves["reaction"] != "none") | (curves["detector"] == first)]
-    arms = list(curves.groupby([*_CONTEST, "detector"], sort=False))[:MOST_LINES]
+    arms = curves.groupby([*_CONTEST, "detector"], sort=False)
     legend = {}
-    for ((agent, reaction, detector), curve), colour in zip(arms, COLOURS, strict=False):
-        # Where few runs reach, the mean would describe only the fastest of them.
-        curve = curve[curve["runs"] >= curve["runs"].max() / 2]
+    for ((agent, reaction, detector), curve), (colour, dashes) in zip(
+        arms, _looks(_DASHES), strict=False
+    ):
+        # Where few runs begin, the mean would describe only the fastest of them.
+        curve = curve[curve["runs"].cummax() >= curve["runs"].max() / 2]
         label = agent if reaction == "none" else f"{agent}, {reaction} on {detector}"
-        (legend[label],) = axes.plot(curve["episode"], curve["steps_mean"], color=colour, lw=1)
+        (legend[label],) = axes.plot(
+            curve["episode"],
+            curve["steps_mean"],
+            color=colour,
+            ls=dashes,
+            lw=1,
+            marker="o",
+            ms=3,
+            markevery=[-1],
+        )
     _log_y(axes)
     axes.set(xlabel="Episodes from the first switch" if switched else "Episode")
     axes.set(ylabel="Mean steps an episode")
@@ -97,19 +116,19 @@ def timelines(alarms: pd.DataFrame, switches: pd.DataFrame, board: pd.DataFrame)
     alarms["time"] = alarms["step"] - alarms["step_of_switch"]
     alarms["run"] = alarms["seed"] - first["seed"].min()
     reach = max(first["window"].median(), 10)
-    contests = list(board.groupby(_CONTEST, sort=False))[:MOST_PANELS]
-    bands = min(board["detector"].nunique(), MOST_LINES)
+    contests = list(board.groupby(_CONTEST, sort=False))
+    bands = board["detector"].nunique()
     figure, all_axes = panels(len(contests), (9.2, 0.9 + 0.42 * bands), columns=1)
     for axes, ((agent, reaction), ranked) in zip(all_axes, contests, strict=True):
-        detectors = ranked["detector"].head(MOST_LINES).tolist()
+        detectors = ranked["detector"].tolist()
         own = alarms[(alarms["agent"] == agent) & (alarms["reaction"] == reaction)]
-        for band, (detector, colour) in enumerate(zip(detectors, COLOURS, strict=False)):
+        for band, (detector, colour) in enumerate(zip(detectors, cycle(COLOURS))):
             ticks = own[(own["detector"] == detector) & (own["time"].abs() <= reach)]
             height = band - 0.36 + 0.8 * ticks["run"] / TIMELINE_RUNS
             axes.axhspan(band - 0.44, band + 0.44, color="#f3f2ee", zorder=-1)
             axes.plot(ticks["time"], height, "o", color=colour, markersize=2)
         mark_switch(axes, 0)
-        axes.set_yticks(range(len(detectors)), map(_short, detectors))
+        axes.set_yticks(range(len(detectors)), map(_wrapped, detectors))
         axes.set(xlim=(-reach, reach), ylim=(len(detectors) - 0.5, -0.5))
         axes.set(xlabel="Steps from the first switch", title=_title(agent, reaction))
     return figure
@@ -126,12 +145,34 @@ def _log_y(axes: Axes) -> None:
 
 
 def _legend(figure: Figure, lines: dict[str, Any]) -> None:
-    figure.legend(lines.values(), map(_short, lines), loc="outside right upper", fontsize=8)
+    labels = [*map(_wrapped, lines)]
+    figure.legend(lines.values(), labels, loc="outside right upper", fontsize=8, handlelength=2.6)
+    inches = 0.3 + sum(0.06 + 0.135 * len(label.splitlines()) for label in labels)
+    figure.set_figheight(max(figure.get_figheight(), inches))
 
 
 def _title(agent: str, reaction: str) -> str:
-    return _short(agent if reaction == "none" else f"{agent}, {reaction}")
+    return _wrapped(agent if reaction == "none" else f"{agent}, {reaction}")
 
 
-def _short(label: str) -> str:
-    return label if len(label) <= 48 else f"{label[:47]}…"
+def _wrapped(label: str) -> str:
+    """Labels often differ only at their ends, so they are never cut."""
+    return textwrap.fill(label, _LABEL_WIDTH)
+
+
+def _looks(patterns: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """A colour and a pattern for each line; the pairs differ for more than MOST_LINES."""
+    for index in range(len(COLOURS) * len(patterns)):
+        turn, colour = divmod(index, len(COLOURS))
+        yield COLOURS[colour], patterns[(colour + turn) % len(patterns)]
+
+
+def _pages(table: pd.DataFrame, line: list[str], panel: list[str]) -> list[pd.DataFrame]:
+    """A table split into what one figure can show, given the columns that make lines and panels."""
+    lines, boxes = (table.groupby(keys, sort=False).ngroup() for keys in (line, panel))
+    return [rows for _, rows in table.groupby([boxes // MOST_PANELS, lines // MOST_LINES])]
+
+
+def _numbered(kind: str, figures: Iterable[Figure]) -> Iterator[tuple[str, Figure]]:
+    for number, figure in enumerate(figures, 1):
+        yield kind if number == 1 else f"{kind}-{number}", figure

@@ -29,8 +29,9 @@ def report(folder: str | os.PathLike[str]) -> Path:
         (folder / subfolder).mkdir(exist_ok=True)
     for name, table in tables.items():
         write_table(folder / "tables" / f"{name}.csv", table.replace(display.NOTHING, ""))
-        write_text(folder / "tables" / f"{name}.md", markdown(table))
-        write_text(folder / "tables" / f"{name}.tex", latex(table))
+        for suffix, text, remark in (("md", markdown, "\n{}\n"), ("tex", latex, "% {}\n")):
+            mark = remark.format(display.EARLIER_RULES) if results.format == 1 else ""
+            write_text(folder / "tables" / f"{name}.{suffix}", text(table) + mark)
     scenarios = [
         scenario | {"figures": _save_figures(folder, number, results, scenario)}
         for number, scenario in enumerate(results.settings["scenarios"][:MOST_SCENARIOS], 1)
@@ -42,6 +43,7 @@ def report(folder: str | os.PathLike[str]) -> Path:
     )
     page = templates.get_template("page.html.jinja").render(
         settings=results.settings,
+        earlier_rules=display.EARLIER_RULES if results.format == 1 else "",
         scenarios=scenarios,
         tables=tables,
         failures=results.failures,

@@ -26,6 +26,8 @@ def print_results(results: Results, out: Path) -> None:
     for name in ("calibrated" if "calibrated" in tables else "leaderboard", "recovery"):
         if name in tables:
             print_table(name.title(), tables[name])
+    if results.format == 1:
+        console.print(f"\n{display.EARLIER_RULES}")
     for name, switches in results.summary.groupby("scenario")["switches"].sum().items():
         if not switches:
             console.print(f"\nNo switch happened in {name}: its runs end before any is due.")

@@ -11,6 +11,7 @@ from switchmaze_detectors.scoring.summary import KEYS, mean_with_interval, summa
 #: A smaller skill than this counts as chance, however many runs make it certain.
 LEAST_SKILL = 0.01
 _CONTEST = ["scenario", "agent", "reaction"]
+_OTHER_UNIT = {"steps": "episodes", "episodes": "steps"}
 _HEADLINE = ["detection_rate", "delay_median", "delay_after_floor_median", "false_per_10k"]
 
 
@@ -24,10 +25,11 @@ def derive(tables: dict[str, pd.DataFrame], settings: dict[str, Any]) -> dict[st
         if "maze" in table
     }
     summary = summarize(units["runs"], units["switches"], "unit")
-    ranked = leaderboard(summary, units) if settings["detectors"] and len(summary) else summary[:0]
+    watched = settings["detectors"] and len(summary)
+    ranked = leaderboard(summary, units, settings["runs"]) if watched else summary[:0]
     return {
         "leaderboard": ranked,
-        "comparisons": comparisons(ranked, units["runs"], units["switches"]),
+        "comparisons": comparisons(ranked, units["runs"], units["switches"], settings),
         "calibrated": calibrated(summary, units, settings),
         "summary": summary,
     }
@@ -38,18 +40,17 @@ def waits(switches: pd.DataFrame) -> pd.Series:
     return switches["delay"].fillna(switches["window"]).astype(float)
 
 
-def leaderboard(summary: pd.DataFrame, tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    """Ranks detectors by *skill*: how much of the window sooner they alarm than by chance.
-
-    Chance is the control's wait in the same window. Without a control it is the expected wait of
-    a detector that alarms at random, at this one's false rate.
-    """
-    met = tables["switches"].query("met and window > 0")
+def leaderboard(
+    summary: pd.DataFrame, tables: dict[str, pd.DataFrame], runs_asked: int
+) -> pd.DataFrame:
+    """Ranks detectors by *skill*: how much of the window sooner they alarm than by chance."""
+    met = tables["switches"].query("met")
     board = summary[[*KEYS, "runs", *_HEADLINE]]
     control, control_runs = tables["control_switches"], tables["control_runs"]
+    stray = _stray_rates(tables["switches"])
     if len(control_runs):
         pair = [*KEYS, "seed", "switch"]
-        extra = control[pair].assign(chance=waits(control), fooled=control["delay"].notna())
+        extra = control[pair].assign(control=waits(control), fooled=control["delay"].notna())
         met = met.merge(extra, on=pair)
         totals = control_runs.groupby(KEYS)[["false_alarms", "quiet_steps"]].sum().astype(float)
         rates = {
@@ -59,46 +60,81 @@ def leaderboard(summary: pd.DataFrame, tables: dict[str, pd.DataFrame]) -> pd.Da
         for name, values in rates.items():
             board = board.join(values.rename(name), on=KEYS)
     else:
-        met = met.merge(summary[[*KEYS, "false_per_10k"]], on=KEYS)
-        rate = (met["false_per_10k"] / 10_000).clip(lower=1e-12)
-        met = met.assign(chance=(1 - (1 - rate) ** met["window"].astype(float)) / rate)
-    met = met.assign(skill=(met["chance"] - waits(met)) / met["window"].astype(float))
-    skills = {
-        key: mean_with_interval(rows["skill"], rows["unit"]) for key, rows in met.groupby(KEYS)
-    }
-    keys = board[KEYS].itertuples(index=False, name=None)
+        stray = np.fmax(*stray.align(summary.set_index(KEYS)["false_per_10k"] / 10_000))
+    skills = {key: _skill(rows, stray.get(key, 0.0)) for key, rows in met.groupby(KEYS)}
+    keys = list(board[KEYS].itertuples(index=False, name=None))
     skill, low, high = np.array([skills.get(key, [np.nan] * 3) for key in keys]).T
     board = board.assign(skill=skill, skill_low=low, skill_high=high)
     board["beats_chance"] = (skill >= LEAST_SKILL) & ~(low <= 0)
-    # Those at chance come last, the noisiest at the very bottom.
-    noise = board.get("control_false_per_10k", board["false_per_10k"]).fillna(np.inf)
-    merit = board["skill"].where(board["beats_chance"], -noise)
-    board["rank"] = merit.groupby([board[key] for key in _CONTEST]).rank("min", ascending=False)
+    # Failed runs are left out of the figures, so a detector could gain by failing the hard ones.
+    noise = np.fmax(board["false_per_10k"], board.get("control_false_per_10k", np.nan))
+    order = pd.DataFrame(
+        {
+            "incomplete": board["runs"] < runs_asked,
+            "lack_of_skill": -board["skill"].where(board["beats_chance"], 0),
+            "noise": noise.fillna(np.inf),
+            "duplicates": summary["duplicates_per_hit"].fillna(0),
+        }
+    )
+    place = order.groupby(list(order)).ngroup()
+    board["rank"] = place.groupby([board[key] for key in _CONTEST]).rank("min").astype(int)
     board["contest"] = board.groupby(_CONTEST, sort=False).ngroup()
-    ordered = board.astype({"rank": int}).sort_values(["contest", "rank"], kind="stable")
+    ordered = board.sort_values(["contest", "rank"], kind="stable")
     return ordered.drop(columns="contest").reset_index(drop=True)
 
 
-def comparisons(ranked: pd.DataFrame, runs: pd.DataFrame, switches: pd.DataFrame) -> pd.DataFrame:
+def _stray_rates(switches: pd.DataFrame) -> pd.Series:
+    """Each arm's alarms a step after its switches, of those that could pass for the next hit.
+
+    A control cannot show these. Duplicates count where the grace runs right up to the next switch.
+    """
+    cut_short = switches["quiet_steps"] == 0
+    counts = {
+        "alarms": switches["false_alarms"] + switches["duplicates"] * cut_short,
+        "steps": switches["quiet_steps"] + switches["grace_steps"].fillna(0) * cut_short,
+    }
+    totals = switches[KEYS].assign(**counts).groupby(KEYS).sum().astype(float)
+    return (totals["alarms"] / totals["steps"]).fillna(0)
+
+
+def _skill(met: pd.DataFrame, stray_rate: float) -> tuple[float, float, float]:
+    """Chance is the shorter wait: the control's, or that for alarms at random at the stray rate."""
+    window = met["window"].astype(float)
+    chance = (1 - (1 - stray_rate) ** window) / stray_rate if stray_rate > 0 else window
+    if "control" in met and (met["control"] / window).mean() < (chance / window).mean():
+        chance = met["control"]
+    return mean_with_interval((chance - waits(met)) / window, met["unit"])
+
+
+def comparisons(
+    ranked: pd.DataFrame, runs: pd.DataFrame, switches: pd.DataFrame, settings: dict[str, Any]
+) -> pd.DataFrame:
     """Paired differences on shared seeds: each arm minus its reference.
 
     A detector's wait is held against the leader's, a reaction's excess steps against no reaction's,
-    and an agent's against the first agent's.
+    and an agent's against the first agent's. If a run's length is not in the clock's unit alone,
+    a slow agent has less time left after the switch, so the measure is its share of excess steps.
     """
     # A detector at chance has short waits only because it alarms all the time.
     skilled = ranked.loc[ranked.get("beats_chance", []), KEYS]
     met = switches.query("met").merge(skilled, on=KEYS)
     met = met.assign(wait=waits(met))
     leaders = ranked.groupby(_CONTEST)["detector"].first()
+    costs = {
+        each["name"]: "excess_share" if each[_OTHER_UNIT[each["clock"]]] else "excess_steps"
+        for each in settings["scenarios"]
+    }
     rows = []
-    for varies, measure, table, reference_of in (
-        ("detector", "wait", met, lambda arm: leaders.get(tuple(arm[key] for key in _CONTEST))),
-        ("reaction", "excess_steps", runs, lambda arm: NO_REACTION),
-        ("agent", "excess_steps", runs, lambda arm: runs["agent"].iloc[0]),
+    for varies, table, reference_of in (
+        ("detector", met, lambda arm: leaders.get(tuple(arm[key] for key in _CONTEST))),
+        ("reaction", runs, lambda arm: NO_REACTION),
+        ("agent", runs, lambda arm: runs["agent"].iloc[0]),
     ):
-        pair = ["unit", "seed", "switch"] if measure == "wait" else ["unit", "seed"]
+        pair = ["unit", "seed", "switch"] if varies == "detector" else ["unit", "seed"]
         arms = {
-            key: arm.set_index(pair)[measure].astype(float)
+            key: arm.set_index(pair)["wait" if varies == "detector" else costs[key[0]]].astype(
+                float
+            )
             for key, arm in table.groupby(KEYS, sort=False)
         }
         for key, values in arms.items():
@@ -109,7 +145,7 @@ def comparisons(ranked: pd.DataFrame, runs: pd.DataFrame, switches: pd.DataFrame
                 continue
             differences = (values - reference).dropna()
             mean, low, high = mean_with_interval(differences, differences.index.get_level_values(0))
-            names = {"varies": varies, "versus": versus, "measure": measure}
+            names = {"varies": varies, "versus": versus, "measure": values.name}
             figures = {"difference": mean, "difference_low": low, "difference_high": high}
             rows.append(arm | names | {"pairs": len(differences)} | figures)
     return pd.DataFrame(rows)

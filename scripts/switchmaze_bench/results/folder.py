@@ -11,10 +11,10 @@ from typing import Any
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from gym_switchmaze.runtime.atomic import replacing
+from gym_switchmaze.runtime.storage import replacing
 from switchmaze_bench.spec.grids import FORMULA_STARTS
 
-RESULTS_FORMAT = 1
+RESULTS_FORMAT = 2
 MANIFEST = "manifest.json"
 
 _LOCK = ".lock"
@@ -37,6 +37,9 @@ def claim(out: Path, kind: str, settings: dict[str, Any]) -> Iterator[Path]:
     try:
         if (out / MANIFEST).exists():
             stored = read_manifest(out, kind)
+            if stored["format"] == 1:  # it has no such key, and is only ever read
+                for scenario in settings.get("scenarios", ()):
+                    scenario["grace"] = None
             if difference := _difference(stored["settings"], settings, ""):
                 raise ValueError(
                     f"{out} holds results with other settings ({difference}); choose a new folder"
@@ -76,8 +79,14 @@ def versions() -> dict[str, str]:
 
 
 def write_text(path: Path, text: str) -> None:
-    with replacing(path) as file:
-        file.write(text.encode())
+    try:
+        with replacing(path) as file:
+            file.write(text.encode())
+    except PermissionError as error:
+        raise PermissionError(
+            f"cannot replace {path} ({error.strerror}). If a spreadsheet has it open, close it and "
+            "give the same command again; no finished work is lost"
+        ) from error
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:

@@ -12,9 +12,9 @@ from switchmaze_detectors.scoring.matching import (
     SWITCH_COLUMNS,
     Row,
     match,
-    warm_up_ticks,
 )
 from switchmaze_detectors.scoring.summary import KEYS
+from switchmaze_detectors.watching.history import RECENT_EPISODES
 
 Tables = dict[str, list[Row]]
 
@@ -30,18 +30,18 @@ _CONTROL_SWITCHES = [*KEYS, "seed", "switch", "step", "window", "delay", "maze"]
 COLUMNS = {
     "runs": _RUNS,
     "switches": _SWITCHES,
-    "control_runs": [name for name in _RUNS if name != "excess_steps"],
+    "control_runs": [name for name in _RUNS if not name.startswith(("excess", "reached"))],
     "control_switches": _CONTROL_SWITCHES,
     "calibration_runs": _RUNS,
     "calibration_switches": _SWITCHES,
-    "curves": [*KEYS, "first_episode", "runs", "steps"],
+    "curves": [*KEYS, "switched", "first_episode", "totals"],
     "timelines": [*KEYS, "seed", "step"],
     "failures": [*KEYS, "seed", "error", "traceback"],
 }
 
 
 def scored_rows(history: History, lengths: Lengths) -> Tables:
-    matched = match(history, lengths.horizon, lengths.warm_up)
+    matched = match(history, lengths.terms())
     return {
         "runs": [run for run, _ in matched],
         "switches": [row for _, rows in matched for row in rows],
@@ -50,8 +50,9 @@ def scored_rows(history: History, lengths: Lengths) -> Tables:
 
 def control_rows(control: History, real: History, lengths: Lengths) -> Tables:
     """A control's false alarms, and what it "detects" in the real run's windows."""
-    lengths = lengths.model_copy(update={"warm_up": warm_up_ticks(real, lengths.warm_up)})
-    pretending = replace(control, switches=real.switches, maze=None, copies=())
+    lengths = lengths.model_copy(update={"warm_up": lengths.terms().warm_up_left(real)})
+    pretending = replace(control, switches=real.switches, maze=None, copies=(), floorless=None)
+    pretending.episodes_before = None
     return {
         "control_runs": scored_rows(control, lengths)["runs"],
         "control_switches": scored_rows(pretending, lengths)["switches"],
@@ -76,23 +77,35 @@ def timeline_rows(history: History, first_seed: int, horizon: int | None) -> Tab
 def curve_rows(histories: list[History]) -> Tables:
     """Runs and total steps at each episode, where episode 0 is the first after the first switch.
 
+    A run that has ended *holds* its last episode's length from then on, or its unfinished one's if
+    that is longer: otherwise the curve would show only the runs that are not stuck. `held` is the
+    total with which runs start holding at each episode. Copies on one clock count one by one.
     Detectors that watch the same runs share a curve, which goes under the first one's name.
     """
-    runs, steps = np.zeros((2, 2 * CURVE_REACH), np.int64)
-    for history in histories:
+    switched = any(each.switches for each in histories)
+    runs, steps, held, holding = totals = np.zeros((4, 2 * CURVE_REACH + 1), np.int64)
+    for history in (copy for each in histories for copy in each.copies or [each]):
+        if switched and not history.switches:
+            continue  # it has no episode 0
+        lengths = history.episode_lengths
+        unfinished = history.steps - lengths.sum()
+        if unfinished > lengths[-RECENT_EPISODES:].max(initial=0):
+            lengths = np.append(lengths, unfinished)
         zero = history.first_episodes()[0] if history.switches else 0
-        lengths = history.episode_lengths[max(zero - CURVE_REACH, 0) : zero + CURVE_REACH]
+        lengths = lengths[max(zero - CURVE_REACH, 0) : zero + CURVE_REACH]
         start = max(CURVE_REACH - zero, 0)
-        runs[start : start + len(lengths)] += 1
-        steps[start : start + len(lengths)] += lengths
+        end = start + len(lengths)
+        runs[start:end] += 1
+        steps[start:end] += lengths
+        held[end] += lengths[-1]
+        holding[end] += 1
     covered = np.flatnonzero(runs)
     if not covered.size:
         return {}
-    span = slice(covered[0], covered[-1] + 1)
     row = {
         "detector": next(iter(histories[0].alarms), NO_DETECTOR),
         "first_episode": int(covered[0]) - CURVE_REACH,
-        "runs": runs[span].tolist(),
-        "steps": steps[span].tolist(),
+        "switched": switched,
+        "totals": totals[:, covered[0] : covered[-1] + 2].tolist(),
     }
     return {"curves": [row]}

@@ -7,12 +7,15 @@ from typing import Any
 
 import pandas as pd
 
-from switchmaze_bench.results.folder import read_manifest, write_table
-from switchmaze_detectors.scoring.summary import KEYS
+from switchmaze_bench.results.folder import RESULTS_FORMAT, read_manifest, write_table
+from switchmaze_detectors.scoring.matching import NO_DETECTOR
+from switchmaze_detectors.scoring.summary import KEYS, SUMMARY_COLUMNS
 
 KIND = "experiment"
 #: Written last, so that it marks a folder's tables as whole.
 SUMMARY = "summary.csv"
+_SINCE_FORMAT_2 = ("runs_reached", "learned_rate")
+_NEEDED = {"summary": [name for name in SUMMARY_COLUMNS if name not in _SINCE_FORMAT_2]}
 _TEXT_COLUMNS = [*KEYS, "family", "versus", "varies", "measure", "error", "traceback"]
 
 
@@ -34,6 +37,8 @@ class Results:
         What the report draws.
     failures
         Runs that raised, with tracebacks.
+    format
+        1 if the figures were scored under the earlier rules, as the changelog describes them.
 
     Examples
     --------
@@ -61,16 +66,18 @@ class Results:
     comparisons: pd.DataFrame
     calibrated: pd.DataFrame
     summary: pd.DataFrame
+    format: int = RESULTS_FORMAT
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> "Results":
         folder = Path(folder)
-        settings = read_manifest(folder, KIND)["settings"]
+        manifest = read_manifest(folder, KIND)
+        settings = manifest["settings"]
         if not (folder / SUMMARY).exists():
             raise ValueError(f"{folder} is unfinished: run its experiment again to resume it")
-        return cls(
-            settings, *(_read_table(folder / f"{each.name}.csv") for each in fields(cls)[1:])
-        )
+        names = [each.name for each in fields(cls) if each.type is pd.DataFrame]
+        tables = {name: _read_table(folder / f"{name}.csv", settings) for name in names}
+        return cls(settings, **tables, format=manifest["format"])
 
 
 def write_tables(folder: Path, tables: dict[str, pd.DataFrame]) -> None:
@@ -83,12 +90,35 @@ def write_tables(folder: Path, tables: dict[str, pd.DataFrame]) -> None:
             path.unlink(missing_ok=True)
 
 
-def _read_table(path: Path) -> pd.DataFrame:
+def _read_table(path: Path, settings: dict[str, Any]) -> pd.DataFrame:
     if not path.exists():
         return pd.DataFrame()
-    return pd.read_csv(
-        path,
-        dtype=dict.fromkeys(_TEXT_COLUMNS, str),
-        keep_default_na=False,  # a scenario may be named NA
-        na_values=[""],
-    )
+    try:
+        table = pd.read_csv(
+            path,
+            encoding="utf-8-sig",
+            dtype=dict.fromkeys(_TEXT_COLUMNS, str),
+            keep_default_na=False,  # a scenario may be named NA
+            na_values=[""],
+        ).dropna(how="all")
+        _check_table(path.stem, table, settings)
+    except ValueError as error:
+        raise ValueError(
+            f"{path} is not as SwitchMaze wrote it: {error}. If a spreadsheet saved it, save it "
+            "again as UTF-8 CSV with commas and decimal points, or restore it from a copy, or run "
+            "the experiment again in a new folder"
+        ) from error
+    return table
+
+
+def _check_table(name: str, table: pd.DataFrame, settings: dict[str, Any]) -> None:
+    for column in [*KEYS, *_NEEDED.get(name, ())]:
+        if column not in table:
+            raise ValueError(f"it has no column {column}")
+    for column in table.columns.difference(_TEXT_COLUMNS) if len(table) else ():
+        if not pd.api.types.is_numeric_dtype(table[column]):
+            raise ValueError(f"the column {column} holds text where numbers belong")
+    for key in KEYS if name != "failures" else ():
+        known = {each.get("label", each["name"]) for each in settings[f"{key}s"]} | {NO_DETECTOR}
+        for label in {*table[key].unique()} - known:
+            raise ValueError(f"the experiment has no {key} {label!r}")

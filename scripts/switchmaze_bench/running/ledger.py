@@ -14,7 +14,11 @@ from switchmaze_bench.results.rows import COLUMNS
 from switchmaze_bench.running.worker import Outcome, joined
 from switchmaze_detectors.scoring.summary import KEYS
 
-_TYPES = {"met": bool, "final_episode_steps": float, "error": str, "traceback": str}
+_TYPES = {
+    **dict.fromkeys(("met", "reached"), "bool"),
+    **dict.fromkeys(("final_episode_steps", "excess_steps", "excess_share"), "float"),
+    **dict.fromkeys(("error", "traceback"), "str"),
+}
 
 
 class Ledger:
@@ -53,7 +57,7 @@ class Ledger:
 
 def _column(name: str, values: Any) -> pd.Series:
     if name in KEYS or name in _TYPES:
-        return pd.Series(values, dtype=_TYPES.get(name, str))
+        return pd.Series(values, dtype=_TYPES.get(name, "str"))
     # Counts that may be missing stay whole numbers in the CSV.
     if None in values:
         return pd.Series(np.array(values, object)).astype("Int64")
@@ -61,17 +65,15 @@ def _column(name: str, values: Any) -> pd.Series:
 
 
 def _mean_curves(columns: list[list[Any]]) -> pd.DataFrame:
-    pieces = defaultdict(list)
-    for *labels, first, runs, steps in zip(*columns, strict=True):
-        pieces[tuple(labels)].append([np.arange(first, first + len(runs)), runs, steps])
+    pieces: Any = defaultdict(lambda: defaultdict(list))
+    for *labels, switched, first, totals in zip(*columns, strict=True):
+        pieces[tuple(labels)][switched].append([first + np.arange(len(totals[0])), *totals])
     curves = []
     for key, parts in pieces.items():
-        episode, runs, steps = np.hstack(parts)
-        totals = (
-            pd.DataFrame({"runs": runs, "steps": steps}).groupby(episode).sum().query("runs > 0")
-        )
-        figures = {"runs": totals["runs"], "steps_mean": totals["steps"] / totals["runs"]}
-        curves.append(
-            pd.DataFrame(dict(zip(KEYS, key, strict=True)) | {"episode": totals.index} | figures)
-        )
+        episode, *sums = np.hstack(parts[True] or parts[False])
+        totals = pd.DataFrame(np.transpose(sums)).groupby(episode).sum()
+        runs, steps, held, holding = (totals[column] for column in totals)
+        mean = (steps + held.cumsum()) / (runs + holding.cumsum())
+        curve = {"episode": totals.index, "runs": runs, "steps_mean": mean}
+        curves.append(pd.DataFrame(dict(zip(KEYS, key, strict=True)) | curve).query("runs > 0"))
     return pd.concat(curves, ignore_index=True) if curves else pd.DataFrame()

@@ -14,6 +14,7 @@ import gymnasium as gym
 import numpy as np
 
 from gym_switchmaze import Settings
+from gym_switchmaze.runtime import checks
 from gym_switchmaze.scenario.schedule import Schedule
 from switchmaze_agents import train, train_many
 from switchmaze_bench.results.rows import (
@@ -35,24 +36,28 @@ Outcome = dict[str, list[list[Any]]]
 _ONE_PLAIN_RUN = threading.Lock()
 
 
-def work(task: Task) -> Outcome:
+def work(task: Task, stop: threading.Event | None = None) -> Outcome:
     """A run that raises becomes a row of `failures`, and the others go on."""
     try:
         with nullcontext() if task.arm.compiled else _ONE_PLAIN_RUN:
-            return _outcome(task)
+            return _outcome(task, stop)
     except (Exception, SystemExit) as error:
-        if len(task.seeds) == 1:
-            arm = task.arm
-            detectors = " + ".join(choice.label for choice in arm.detectors)
-            labels = [arm.scenario, arm.agent.label, detectors, arm.reaction.label, task.seeds[0]]
-            cause = f"{type(error).__name__}: {error}"
-            return {"failures": [[value] for value in (*labels, cause, traceback.format_exc())]}
+        if len(task.seeds) == 1 or (stop and stop.is_set()):
+            return failure(task, f"{type(error).__name__}: {error}", traceback.format_exc())
     singles = (slice(run, run + 1) for run in range(len(task.seeds)))
     alone = [
-        work(Task(task.arm, task.seeds[one], task.mazes[one], task.maze_numbers[one]))
+        work(Task(task.arm, task.seeds[one], task.mazes[one], task.maze_numbers[one]), stop)
         for one in singles
     ]
     return {table: joined(alone, table) for table in set().union(*alone)}
+
+
+def failure(task: Task, cause: str, details: str) -> Outcome:
+    arm = task.arm
+    detectors = " + ".join(choice.label for choice in arm.detectors)
+    labels = arm.scenario, arm.agent.label, detectors, arm.reaction.label
+    rows = [(*labels, seed, cause, details) for seed in task.seeds]
+    return {"failures": [list(column) for column in zip(*rows, strict=True)]}
 
 
 def joined(outcomes: Sequence[Outcome], table: str) -> list[list[Any]]:
@@ -64,15 +69,16 @@ def joined(outcomes: Sequence[Outcome], table: str) -> list[list[Any]]:
     ]
 
 
-def _outcome(task: Task) -> Outcome:
+def _outcome(task: Task, stop: threading.Event | None) -> Outcome:
     arm = task.arm
     lengths = [arm.lengths.steps] * len(task.seeds)
-    histories = _train(arm, task.mazes, task.seeds, arm.lengths.episodes, lengths)
+    histories = _train(arm, task.mazes, task.seeds, arm.lengths.episodes, lengths, stop)
     controls: Sequence[History | None] = [None] * len(histories)
     if arm.control:
         # The same seeds for the same number of steps, in a maze that never switches.
         still = [_without_switches(history) for history in histories]
-        controls = _train(arm, still, task.seeds, None, [history.steps for history in histories])
+        lengths = [history.steps for history in histories]
+        controls = _train(arm, still, task.seeds, None, lengths, stop)
     shared = {"scenario": arm.scenario, "agent": arm.agent.label, "reaction": arm.reaction.label}
     collected: Tables = defaultdict(list)
 
@@ -104,7 +110,12 @@ def _without_switches(history: History) -> Settings:
 
 
 def _train(
-    arm: Arm, mazes: list[Settings], seeds: range, episodes: int | None, steps: list[Any]
+    arm: Arm,
+    mazes: list[Settings],
+    seeds: range,
+    episodes: int | None,
+    steps: list[Any],
+    stop: threading.Event | None,
 ) -> list[History]:
     seed, maze = seeds[0], mazes[0]
     if not arm.compiled:
@@ -117,14 +128,16 @@ def _train(
     if arm.compiled:
         agent = arm.agent.agent(maze, seed)
         histories = train_many(
-            mazes, agent, detectors, seeds=seeds, steps=steps, jobs=1, **common, **limit
+            mazes, agent, detectors, seeds=seeds, steps=steps, jobs=1, stop=stop, **common, **limit
         )
     elif arm.agent.name in SB3_AGENTS:
         from switchmaze_agents.sb3 import train_sb3
 
         common |= limit | arm.agent.parameters
+        # A control stops where its run did, but its schedules go by the same length.
+        common |= {"episodes": episodes or checks.LARGEST, "steps": arm.lengths.steps}
         histories = [
-            train_sb3(arm.agent.name, maze, detectors, seed=seed, steps=steps[0], **common)
+            train_sb3(arm.agent.name, maze, detectors, seed=seed, stop_at=steps[0], **common)
         ]
     else:
         env = gym.make("SwitchMaze-v0", **maze.keywords(), **limit)

@@ -15,7 +15,7 @@ from switchmaze_bench.spec.parts import NO_REACTION, SB3_AGENTS, Choice
 from switchmaze_bench.spec.scenario_tables import Scenario, scenarios_of
 from switchmaze_bench.spec.schema import ExperimentFile, read_toml, validated
 from switchmaze_detectors import DETECTORS
-from switchmaze_detectors.watching.monitor import checked_detectors
+from switchmaze_detectors.watching.ownership import checked_detectors
 
 #: Rows of runs.csv, which are held in memory.
 MAX_ROWS = 5_000_000
@@ -110,7 +110,7 @@ class Experiment:
             file.false_alarm_budget if file.detectors else [],
             scenarios,
             choices("agents", file.agents, lambda choice: _check_agent(choice, scenarios)),
-            choices("detectors", [*detectors], lambda one: checked_detectors([one.detector(0)])),
+            [*map(_owned_up, choices("detectors", [*detectors], _check_detector))],
             choices("reactions", file.reactions, lambda choice: choice.reaction(0)),
         )
         if not file.detectors and any(one.name != NO_REACTION for one in experiment.reactions):
@@ -150,11 +150,23 @@ def _swept(table: dict[str, Any]) -> dict[str, Any]:
     return table | {key: sweep for key, sweep in SWEEPS.items() if key in takes.keys() - table}
 
 
+def _check_detector(choice: Choice) -> None:
+    checked_detectors([choice.detector(0)])
+
+
+def _owned_up(choice: Choice) -> Choice:
+    """Any detector but `oracle` that is handed the truth says so in every table."""
+    if choice.name != "oracle" and getattr(choice.detector(0), "sees_switches", False):
+        return replace(choice, label=f"{choice.label} (sees the switches)")
+    return choice
+
+
 def _check_agent(choice: Choice, scenarios: list[Scenario]) -> None:
     if choice.name in SB3_AGENTS:
         from switchmaze_agents.sb3 import check_hyperparameters
 
-        check_hyperparameters(choice.name, choice.parameters)
+        timed = all(scenario.lengths.steps for scenario in scenarios)
+        check_hyperparameters(choice.name, choice.parameters, timed)
         return
     for scenario in scenarios:
         agent = choice.agent(seen_by(choice, scenario.mazes[0]), 0)

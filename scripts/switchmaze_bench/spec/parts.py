@@ -5,6 +5,7 @@ import importlib
 import importlib.util
 import inspect
 import sys
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -88,7 +89,10 @@ def _construct(
             raise ValueError("seed is set for each run, from the experiment's own `seed`")
         if key not in allowed and not takes_anything:
             raise ValueError(f"unknown parameter {key!r}; it takes {', '.join(allowed) or 'none'}")
-    return kind(*arguments, **parameters, **({"seed": seed} if "seed" in signature else {}))
+    # Each run gets its own copy, since a part may write to a setting that is a dict or an array.
+    return kind(
+        *arguments, **deepcopy(parameters), **({"seed": seed} if "seed" in signature else {})
+    )
 
 
 def _import(name: str, folder: Path) -> Any:

@@ -1,12 +1,15 @@
 """The scenarios of an experiment: a `[[scenarios]]` table, resolved to mazes and run lengths."""
 
 import difflib
+import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from gym_switchmaze import MAX_EPISODE_STEPS, SCENARIOS, Settings
 from gym_switchmaze.engine.copies import step_limit
+from gym_switchmaze.formats.legend import Legend
+from gym_switchmaze.formats.readers import is_path
 from gym_switchmaze.runtime import checks
 from gym_switchmaze.scenario.settings import DEFAULTS
 from switchmaze_bench.spec.grids import checked_name, grid, labelled
@@ -35,7 +38,7 @@ class Scenario:
             "name": self.name,
             **keywords,
             "max_episode_steps": self.max_episode_steps,
-            **self.lengths.model_dump(),
+            **json.loads(self.lengths.model_dump_json()),
             "mazes": [[" ".join(each.rows()) for each in maze.layouts] for maze in self.mazes],
         }
 
@@ -85,7 +88,7 @@ def _resolve(name: str, table: dict[str, Any], file: ExperimentFile, folder: Pat
     lengths |= own
     timed = lengths.get("episodes") is not None or lengths.get("steps") is not None
     if "suite" in table:
-        for key in keywords.keys() & {"layouts", "scenario", "start", "goal"}:
+        for key in keywords.keys() & {"layouts", "scenario", "start", "goal", "legend"}:
             raise ValueError(f"a suite has its own mazes, so it takes no {key}")
         chosen, change = suite(table["suite"]), table.get("change")
         mazes = chosen.mazes(table.get("split", "test"), change, **keywords)
@@ -97,8 +100,10 @@ def _resolve(name: str, table: dict[str, Any], file: ExperimentFile, folder: Pat
         if not timed:
             raise ValueError("say how long a run is, with the key episodes or steps")
         if isinstance(keywords.get("layouts"), list):
-            keywords["layouts"] = [_beside(folder, source) for source in keywords["layouts"]]
+            legend = Legend(keywords.get("legend"))
+            keywords["layouts"] = [_beside(folder, each, legend) for each in keywords["layouts"]]
         mazes = spare = [Settings.of(**keywords)]
+    validated(Lengths, lengths).terms()
     limit = table.get("max_episode_steps", MAX_EPISODE_STEPS)
     return Scenario(
         name,
@@ -109,8 +114,8 @@ def _resolve(name: str, table: dict[str, Any], file: ExperimentFile, folder: Pat
     )
 
 
-def _beside(folder: Path, source: Any) -> Any:
+def _beside(folder: Path, source: Any, legend: Legend) -> Any:
     """A layout's path is relative to the experiment file. Drawn layouts pass through."""
-    if isinstance(source, str) and "\n" not in source and not set(source) <= set("#.SG ,0123"):
+    if isinstance(source, str) and is_path(source, legend):
         return folder / Path(source).expanduser()
     return source

@@ -7,6 +7,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from switchmaze_detectors.scoring.terms import Terms
+
 MAX_RUNS = 1_000_000
 MAX_FILE_BYTES = 2**24
 
@@ -34,12 +36,17 @@ Entries = Annotated[
 class Lengths(BaseModel):
     """What both the experiment and each scenario may set."""
 
-    model_config = ConfigDict(strict=True, extra="forbid")
+    model_config = ConfigDict(strict=True, extra="forbid", ser_json_inf_nan="strings")
 
     episodes: Positive | None = None
     steps: Positive | None = None
     horizon: Positive | None = None
     warm_up: Count | None = None
+    grace: Annotated[float, Field(ge=0)] | None = None
+    recovery_factor: Annotated[float, Field(ge=1, allow_inf_nan=False)] | None = None
+
+    def terms(self) -> Terms:
+        return Terms(**self.model_dump(include={*vars(Terms())}, exclude_none=True))
 
 
 class ExperimentFile(Lengths):
