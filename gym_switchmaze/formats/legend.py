@@ -55,7 +55,7 @@ class Legend:
         guesses, walled = {}, WALL in codes.values()
         for cell in unknown[:_MOST_SUGGESTED]:
             if counts[cell] == 1 and cell != " " and missing:
-                guesses[cell] = missing.pop(-1 if cell in "EeFf*." else 0)
+                guesses[cell] = missing.pop(-1 if cell in "BEeFf*." else 0)
             else:
                 guesses[cell] = "free" if walled or cell in " -_" else "wall"
                 walled |= guesses[cell] == "wall"

@@ -15,6 +15,7 @@ from gym_switchmaze.rules import Array
 
 _SEPARATORS = "\t", ";", ",", " ", ""
 _DECIMAL = re.compile(r"\d\.\d+(e[+-]?\d+)?", re.IGNORECASE)
+_SIZE = re.compile(r"\s*\d+[ ,x]+\d+\s*")
 _COMMENT = re.compile(r"\s*(//|```)")
 _SAMPLE_LINES = 100
 _ROOM_FOR_LABELS = 2**18
@@ -74,6 +75,8 @@ def _without_titles(lines: list[tuple[int, str, Sequence[str]]], legend: Legend)
     widths = Counter(len(cells) for cells in trimmed if cells and legend.knows(cells[-1:]))
     width = max(widths, key=widths.__getitem__, default=len(max(trimmed, key=len, default="")))
     titles = [margins.is_title(lines[at][1], row, width, legend) for at, row in enumerate(trimmed)]
+    if lines and _SIZE.fullmatch(lines[0][1]) and len(trimmed[0]) != width:
+        titles[0] = not any(re.search(r"\d", line) for _, line, _ in lines[1:])
     rows = [at for at, cells in enumerate(trimmed) if cells and not titles[at]]
     if not rows:
         raise ValueError("there are no rows of cells")

@@ -7,7 +7,7 @@ import numpy as np
 from gym_switchmaze.maze.geometry import BLOCKING_BIT, MOVES
 from gym_switchmaze.maze.layout import Layout
 
-#: Policy iteration stops when the start's value improves by less than this share.
+#: Policy iteration stops when it gains less than this for each cell: 0.1 steps at 1024x1024.
 TOLERANCE = 1e-7
 
 
@@ -21,7 +21,7 @@ def expected_steps(layout: Layout, slip: float) -> float:
     if not slip:
         return float(layout.shortest_path)
     from scipy.sparse import csc_array, eye_array
-    from scipy.sparse.linalg import spsolve
+    from scipy.sparse.linalg import splu
 
     distances, views = layout.distances.ravel(), layout.views.ravel()
     cells = np.flatnonzero(distances > 0)
@@ -40,7 +40,9 @@ def expected_steps(layout: Layout, slip: float) -> float:
         chances[range(count), values[successors].argmin(axis=1)] += 1 - slip
         moves = csc_array((chances.ravel(), (rows, successors.ravel())), (count, count + 1))
         system = eye_array(count, format="csc") - moves[:, :count]
-        values[:count] = spsolve(system, np.ones(count), permc_spec="MMD_AT_PLUS_A")
-        if values[start] > best * (1 - TOLERANCE):
+        # Its diagonal dominates, so it needs no pivoting, which would fill the factors.
+        factors = splu(system, "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
+        values[:count] = factors.solve(np.ones(count))
+        if values[start] > best - TOLERANCE * count:
             return float(values[start])
         best = values[start]

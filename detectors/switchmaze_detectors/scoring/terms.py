@@ -8,7 +8,7 @@ from switchmaze_detectors.watching.history import History
 
 #: Long enough for the echoes of one alarm, and short enough that a stuck alarm soon counts.
 GRACE = 300
-#: SGA's policies stay stochastic: on the suites' mazes, they settle at about this factor or less.
+#: Three quarters of SGA's runs on `abrupt` get within this factor, and no random run within 5.
 RECOVERY_FACTOR = 2.0
 
 
