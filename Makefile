@@ -31,6 +31,7 @@ leaderboard: .venv-dev/installed
 
 .venv-peers/installed: .venv-dev/installed
 	.venv-dev/bin/pip install -q minigrid envpool
+	.venv-dev/bin/pip install -q --no-deps ns-gym
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install -q jax gymnax
 	touch $@

@@ -1,4 +1,4 @@
-"""SwitchMaze's world. Importing this package registers `SwitchMaze-v0` with Gymnasium."""
+"""SwitchMaze's world. Importing this package registers its envs with Gymnasium."""
 
 from gymnasium import register
 
@@ -12,6 +12,7 @@ from gym_switchmaze.movingai import read_problems
 from gym_switchmaze.runtime.transition import Transition
 from gym_switchmaze.scenario.named import SCENARIOS
 from gym_switchmaze.scenario.settings import MAX_EPISODE_STEPS, Settings
+from gym_switchmaze.switching import Switching
 
 __all__ = [
     "MAX_EPISODE_STEPS",
@@ -20,6 +21,7 @@ __all__ = [
     "Settings",
     "Switch",
     "SwitchMazeEnv",
+    "Switching",
     "Transition",
     "change_layout",
     "corridor_layout",
@@ -38,3 +40,4 @@ register(
     order_enforce=False,
     disable_env_checker=True,
 )
+register("SwitchBandit-v0", entry_point="gym_switchmaze.bandit:BanditEnv")

@@ -13,10 +13,10 @@ from gym_switchmaze.engine.building import (
     request_switch,
     resuming_clocks,
     seed_noise,
-    seed_schedule,
 )
 from gym_switchmaze.engine.events import Switch, SwitchRecord, drain
 from gym_switchmaze.engine.observations import decode, observation_space
+from gym_switchmaze.engine.phases import Odds
 from gym_switchmaze.engine.world import World
 from gym_switchmaze.maze.geometry import ACTIONS, VIEWS
 from gym_switchmaze.maze.layout import Cell, Layout
@@ -29,7 +29,7 @@ _VIEW_ROWS = list(VIEWS)
 
 @with_fixed_keywords
 class SwitchMazeEnv(gym.Env):
-    """A maze that switches between layouts on a schedule: `gym.make("SwitchMaze-v0")`.
+    """A maze that switches between layouts or phases on a schedule: `gym.make("SwitchMaze-v0")`.
 
     Actions: 0 up, 1 down, 2 left, 3 right. A blocked move stays in place.
 
@@ -51,6 +51,9 @@ class SwitchMazeEnv(gym.Env):
         A list of anything that `read_layout` takes; (row, column) where they mark none.
     legend, cell_size
         For layouts in other letters, and in enlarged pictures; see `read_layout`.
+    phases, ramp
+        A list of dicts, each with its own `slip`, `sensor_noise`, rewards or `action_map`; the
+        ticks over which a change of numbers is spread.
     switch_at, switch_every, switch_rate
         One of: clock values, a period, or the chance of a switch at each tick.
     clock, start_at
@@ -90,6 +93,7 @@ class SwitchMazeEnv(gym.Env):
         self.observation_space = observation_space(self._settings)
         self.action_space = gym.spaces.Discrete(4)
         self._local = self._settings.observation == "local"
+        self._plain = self._local and render_mode != "human"
         self._world: World = for_interpreter(build_world(self._settings, 1))
         self.record = SwitchRecord()
         self._started = self._running = False
@@ -113,7 +117,7 @@ class SwitchMazeEnv(gym.Env):
             self._rewinds.note_progress()
         self._started = self._running = True
         symbol, switched = self._world.reset(0)
-        info = {"layout": self._world.layout[0], "switched": switched, "is_success": False}
+        info = info_of(self._settings, self._world.phase[0], switched, False)
         return self._show(symbol), info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -128,11 +132,13 @@ class SwitchMazeEnv(gym.Env):
         world = self._world
         symbol, reward, at_goal, switched = world.step(0, move, False)
         self._running = not at_goal
-        info = {"layout": world.layout[0], "switched": switched, "is_success": at_goal}
+        info = info_of(self._settings, world.phase[0], switched, at_goal)
+        if self._plain and not world.log.used[0]:
+            return _VIEW_ROWS[symbol].copy(), reward, at_goal, False, info
         return self._show(symbol), reward, at_goal, False, info
 
     def switch(self, layout: int | None = None) -> None:
-        """Switch by hand, to a layout's index or else to the next, at the next step or reset.
+        """At the next step or reset, switch to a layout's or phase's index, or else the next.
 
         Like a scheduled switch, it waits while it would strand the agent.
         """
@@ -156,12 +162,17 @@ class SwitchMazeEnv(gym.Env):
 
     @property
     def layout(self) -> Layout:
-        return self._settings.layouts[self._world.layout[0]]
+        return self._settings.phase_layouts[self.phase]
 
     @property
     def phase(self) -> int:
         """The index of the present layout or phase."""
-        return self._world.layout[0]
+        return self._world.phase[0]
+
+    @property
+    def odds(self) -> Odds:
+        """The slip, sensor noise and rewards that are in force."""
+        return self._world.odds_of(0) if self._started else self._world.odds
 
     @property
     def position(self) -> Cell:
@@ -201,18 +212,20 @@ class SwitchMazeEnv(gym.Env):
     def _show(self, symbol: int) -> Any:
         """Finish a step or reset: keep its events, draw it if asked, and decode its observation."""
         if self._world.log.used[0]:
-            self.record.add(drain(self._world.log, 0), self._settings.layouts)
+            self.record.add(drain(self._world.log, 0), self._settings.phase_layouts)
         if self.render_mode == "human":
             self.render()
         if self._local:
             return _VIEW_ROWS[symbol].copy()
         if self._settings.observation == "position":
             return symbol
-        return decode(self._settings, np.array([symbol]), self._world.noise)[0]
+        return decode(
+            self._settings, np.array([symbol]), self._world.noise, [self.odds.sensor_noise]
+        )[0]
 
     def _rewind(self, seed: int) -> None:
         self._rewinds.note_rewind(self._settings.schedule, self.steps > 0, self.record.news > 0)
-        seed_schedule(self._world, 0, seed)
+        self._world.timetable.seed(0, seed)
         self._world.rewind(0)
         self.record = SwitchRecord()
 
@@ -223,15 +236,21 @@ def read_reset_options(options: dict[str, Any] | None, *extra: str) -> dict[str,
     return options or {}
 
 
+def info_of(settings: Settings, phase: Any, switched: Any, success: Any) -> dict[str, Any]:
+    """For one copy, or in arrays for many."""
+    layout = 0 * phase if settings.shares_layout else phase
+    return {"layout": layout, "phase": phase, "switched": switched, "is_success": success}
+
+
 def position_of(settings: Settings, world: World, lane: int) -> Cell:
     return divmod(int(world.site[lane]) % world.cells, settings.shape[1])
 
 
 def draw_lane(settings: Settings, world: World, lane: int, mode: str) -> Any:
     """A lane as text or an image, with the cells that its last switch changed."""
-    previous = world.previous_layout[lane]
+    previous = world.previous_phase[lane]
     return (rendering.draw_text if mode == "ansi" else rendering.draw_image)(
-        settings.layouts[world.layout[lane]],
+        settings.phase_layouts[world.phase[lane]],
         position_of(settings, world, lane),
-        settings.layouts[previous] if previous >= 0 else None,
+        settings.phase_layouts[previous] if previous >= 0 else None,
     )

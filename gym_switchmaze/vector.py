@@ -12,7 +12,7 @@ from gym_switchmaze.engine.building import resuming_clocks
 from gym_switchmaze.engine.copies import Copies, Sight
 from gym_switchmaze.engine.events import Switch
 from gym_switchmaze.engine.observations import observation_space
-from gym_switchmaze.env import SwitchMazeEnv, draw_lane, read_reset_options
+from gym_switchmaze.env import SwitchMazeEnv, draw_lane, info_of, read_reset_options
 from gym_switchmaze.rules import Array
 from gym_switchmaze.runtime import checks
 from gym_switchmaze.scenario.schedule import SEED_ONCE, SUSPICIOUS_REWINDS, RewindWatch
@@ -95,14 +95,16 @@ class SwitchMazeVectorEnv(VectorEnv):
         self._copies.reset(seed, mask, options.get("keep_schedule", False))
         if isinstance(seed, int):
             super().reset(seed=seed)
-        return self._copies.observations(), _info(self._copies.batch.latest, ~self._everyone, mask)
+        return self._copies.observations(), self._info(
+            self._copies.batch.latest, ~self._everyone, mask
+        )
 
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
         copies = self._copies
         copies.step(actions)
         batch = copies.batch
         terminated, truncated = batch.terminated.copy(), batch.truncated.copy()
-        info = _info(batch.latest, terminated, self._everyone, masked=False)
+        info = self._info(batch.latest, terminated, self._everyone)
         if self._same_step:
             ended = terminated | truncated
             lanes = ended.nonzero()[0]
@@ -110,7 +112,7 @@ class SwitchMazeVectorEnv(VectorEnv):
                 info["is_success"][:] = False  # the reset's info replaces the step's
                 info["final_obs"] = final = np.empty(self.num_envs, object)
                 final[lanes] = np.fromiter(copies.final_observations(lanes), object, lanes.size)
-                info["final_info"] = _info(batch.final, terminated, ended)
+                info["final_info"] = self._info(batch.final, terminated, ended)
                 info["_final_obs"], info["_final_info"] = ended, ended.copy()
         return copies.observations(), batch.reward.copy(), terminated, truncated, info
 
@@ -136,13 +138,11 @@ class SwitchMazeVectorEnv(VectorEnv):
         """Each copy's true switches, timed in that copy's own steps and episodes."""
         return self._copies.switches
 
-
-def _info(sight: Sight, success: Array, mask: Array, masked: bool = True) -> dict[str, Any]:
-    return {
-        "layout": sight.layout * mask if masked else sight.layout.copy(),
-        "_layout": mask.copy(),
-        "switched": sight.switched & mask if masked else sight.switched.copy(),
-        "_switched": mask.copy(),
-        "is_success": success.copy(),
-        "_is_success": mask.copy(),
-    }
+    def _info(self, sight: Sight, success: Array, mask: Array) -> dict[str, Any]:
+        if mask is self._everyone:
+            phase, switched = sight.phase.copy(), sight.switched.copy()
+        else:
+            phase, switched = sight.phase * mask, sight.switched & mask
+        info = info_of(self._copies.settings, phase, switched, success.copy())
+        info["_layout"] = info["_phase"] = info["_switched"] = info["_is_success"] = mask.copy()
+        return info

@@ -36,6 +36,7 @@ SHOWS = {
     "integrations.md": lambda names: found(names["history"]),
     "mapper.md": lambda names: len(names["history"].switches) == 1,
     "mazes.md": lambda names: names["pixels"].shape[2] == 3,
+    "phases.md": lambda names: score(names["history"])["return_before"][0] > 200,
     "sb3.md": lambda names: found(names["callback"].history),
     "scoring.md": lambda names: names["table"]["delay_median"][0] == 4,
 }

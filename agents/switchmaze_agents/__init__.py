@@ -4,6 +4,7 @@ from switchmaze_agents.agent import Agent, AnyAgent
 from switchmaze_agents.contract import check_agent
 from switchmaze_agents.dyna import DynaQ, DynaQPlus
 from switchmaze_agents.mapper import Mapper
+from switchmaze_agents.policy_search import PolicySearch
 from switchmaze_agents.random_agent import RandomAgent
 from switchmaze_agents.reactions.reaction import Reaction
 from switchmaze_agents.reactions.recall import Recall
@@ -28,6 +29,7 @@ __all__ = [
     "DynaQ",
     "DynaQPlus",
     "Mapper",
+    "PolicySearch",
     "QLearning",
     "RandomAgent",
     "Reaction",

@@ -17,6 +17,7 @@ from gym_switchmaze.runtime.rng import Purpose, stream
 from gym_switchmaze.runtime.states import check_state
 from gym_switchmaze.runtime.steps import CLOCK, OUTCOME, SYMBOLS
 from gym_switchmaze.runtime.symbols import symbol_of
+from switchmaze_agents.spaces import described, from_description, is_binary
 
 MAX_WEIGHTS = 2**25
 
@@ -248,12 +249,7 @@ class Agent(Part):
     def _description(self) -> dict[str, Any]:
         settings = self.settings
         for name in ("observation_space", "action_space"):
-            space = settings[name]
-            if isinstance(space, spaces.Discrete):
-                settings[name] = {"n": int(space.n), "start": int(space.start)}
-            else:
-                binary = is_binary(space)
-                settings[name] = {"shape": list(space.shape or ()), "binary": binary}
+            settings[name] = described(settings[name])
         return {"settings": settings, "started": self._state is not None}
 
     def _resume(self, description: dict[str, Any]) -> None:
@@ -264,41 +260,9 @@ class Agent(Part):
     def _from_description(cls, description: dict[str, Any]) -> Self:
         settings = dict(description["settings"])
         for name in ("observation_space", "action_space"):
-            saved = settings[name]
-            if "n" in saved:
-                settings[name] = spaces.Discrete(saved["n"], start=saved["start"])
-            else:
-                low, high = (0, 1) if saved["binary"] else (-np.inf, np.inf)
-                settings[name] = spaces.Box(low, high, saved["shape"])
+            settings[name] = from_description(settings[name])
         return super()._from_description(description | {"settings": settings})
 
 
 def seed_agent(state: Any, lane: int, seed: int) -> None:
     state.stream[lane] = stream(seed, Purpose.AGENT)
-
-
-def is_binary(space: spaces.Space) -> bool:
-    """Whether a space's bounds are those of an array of zeros and ones."""
-    if isinstance(space, spaces.Box):
-        return bool((space.low == 0).all() and (space.high == 1).all())
-    return isinstance(space, spaces.MultiBinary)
-
-
-def binary_index(obs: Any, bits: int, agent_name: str) -> int:
-    """An observation of that many zeros and ones, read as bits, lowest first."""
-    values = np.asarray(obs)
-    index = symbol_of(values)
-    if values.size != bits or not 0 <= index < 1 << bits:
-        raise ValueError(f"{agent_name} takes {bits} zeros and ones, got {obs!r}")
-    return index
-
-
-def discrete_index(obs: Any, space: Any) -> int:
-    """An observation's position in a Discrete space."""
-    try:
-        index = operator.index(obs) - int(space.start)
-    except TypeError:
-        index = -1
-    if not 0 <= index < int(space.n):
-        raise ValueError(f"the observation {obs!r} is not in {space}")
-    return index

@@ -11,7 +11,8 @@ from gym_switchmaze.rules import Array, LanesLast, PerLane, aligned_zeros, rule
 from gym_switchmaze.runtime import checks
 from gym_switchmaze.runtime.rng import uniform
 from gym_switchmaze.runtime.steps import Steps
-from switchmaze_agents.agent import Agent, discrete_index
+from switchmaze_agents.agent import Agent
+from switchmaze_agents.spaces import discrete_index
 
 #: Past this, a sigmoid is within rounding of 0 or 1. Clamping keeps the policy's total above 0.
 LARGEST_LOGIT = 36.0

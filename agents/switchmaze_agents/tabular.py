@@ -5,13 +5,18 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium import spaces
 
 from gym_switchmaze.rules import Array, LanesLast, PerLane, rule
 from gym_switchmaze.runtime import checks
 from gym_switchmaze.runtime.rng import uniform
 from gym_switchmaze.runtime.steps import Steps
-from switchmaze_agents.agent import Agent, binary_index, discrete_index, is_binary
+from switchmaze_agents.agent import Agent
+from switchmaze_agents.spaces import (
+    binary_index,
+    is_binary,
+    state_count,
+    state_index,
+)
 
 MAX_BINARY_INPUTS = 20
 NOTHING = -1
@@ -125,7 +130,7 @@ class SarsaState(NamedTuple):
 class TabularAgent(Agent):
     """ε-greedy on a table that starts at zero and serves as `weights`, `[state, action]`.
 
-    A state is a Discrete observation, or an array of zeros and ones read as bits, lowest first.
+    A state is a Discrete observation, a tuple or dict of them, or zeros and ones read as bits.
     After each episode the step size `alpha` is multiplied by `alpha_decay`.
     """
 
@@ -154,8 +159,8 @@ class TabularAgent(Agent):
 
     def _check_settings(self) -> None:
         space = self.observation_space
-        if isinstance(space, spaces.Discrete):
-            self._bits, self._state_count = 0, int(space.n)
+        if count := state_count(space):
+            self._bits, self._state_count = 0, count
         elif is_binary(space) and math.prod(space.shape or ()) <= MAX_BINARY_INPUTS:
             self._bits = math.prod(space.shape or ())
             self._state_count = 2**self._bits
@@ -171,7 +176,7 @@ class TabularAgent(Agent):
 
     def _encode(self, obs: Any) -> int:
         if not self._bits:
-            return discrete_index(obs, self.observation_space)
+            return state_index(obs, self.observation_space)
         return binary_index(obs, self._bits, self.name)
 
 
@@ -235,7 +240,8 @@ class Sarsa(TabularAgent):
     Examples
     --------
     >>> from gym_switchmaze import Transition
-    >>> agent = Sarsa(spaces.Discrete(2), spaces.Discrete(1), alpha=0.5, gamma=0.5)
+    >>> from gymnasium.spaces import Discrete
+    >>> agent = Sarsa(Discrete(2), Discrete(1), alpha=0.5, gamma=0.5)
     >>> agent.weights = [[0.0], [4.0]]
     >>> agent.learn(Transition(0, 0, 1.0, 1, False, False))
     >>> agent.weights.tolist()

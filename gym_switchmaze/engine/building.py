@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from gym_switchmaze.engine.events import Log
-from gym_switchmaze.engine.world import NEVER, SAFE_BIT, Timetable, World
-from gym_switchmaze.maze.geometry import BLOCKING_BIT, VIEWS
+from gym_switchmaze.engine.phases import Odds, Phases
+from gym_switchmaze.engine.timetable import Timetable
+from gym_switchmaze.engine.world import SAFE_BIT, World
+from gym_switchmaze.maze.geometry import BLOCKING_BIT
 from gym_switchmaze.maze.layout import Layout
 from gym_switchmaze.rules import Array, field_kinds
 from gym_switchmaze.runtime import checks
@@ -27,12 +29,11 @@ def build_world(
     shared_clock: bool = False,
     log_capacity: int = EVENTS_PER_STEP,
 ) -> World:
-    """A world whose lanes await `seed_noise`, `seed_schedule` and `rewind`.
+    """A world whose lanes await `seed_noise`, `timetable.seed` and `rewind`.
 
     `layouts` fills the slots in place of the settings' own, for lanes that run different mazes.
     """
-    layouts = settings.layouts if layouts is None else layouts
-    schedule = settings.schedule
+    layouts = settings.phase_layouts if layouts is None else layouts
     height, width = settings.shape
     cells = height * width
     world = World(
@@ -42,26 +43,16 @@ def build_world(
         symbols=_symbols(layouts, settings.observation),
         starts=_sites([layout.start for layout in layouts], cells, width),
         goals=_sites([layout.goal for layout in layouts], cells, width),
-        slip=settings.slip,
-        sensor_noise=settings.sensor_noise,
-        flip_odds=_flip_odds(settings.sensor_noise if settings.observation == "local" else 0),
-        goal_reward=settings.goal_reward,
-        step_reward=settings.step_reward,
-        bump_reward=settings.bump_reward,
-        timetable=Timetable(
-            listed=np.array([*schedule.switch_at, NEVER]),
-            period=schedule.switch_every,
-            rate=schedule.switch_rate,
-            start_at=schedule.start_at,
-            on_steps=int(schedule.clock == "steps"),
-            shared=int(shared_clock),
-            step_tick=int(schedule.clock == "steps" and not shared_clock),
-            **_counters(Timetable, lanes),
-        ),
+        odds=Odds(*(getattr(settings.phase_values[0], name) for name in Odds._fields)),
+        phased=bool(settings.phases),
+        noisy=settings.is_noisy,
+        viewed=settings.observation == "local",
+        phases=Phases.allocate(settings, lanes),
+        timetable=Timetable.allocate(settings.schedule, lanes, shared_clock),
         log=Log.allocate(lanes, log_capacity),
         **_counters(World, lanes),
     )
-    world.layout_count[:] = len(settings.layouts)
+    world.phase_count[:] = len(settings.phase_layouts)
     return world
 
 
@@ -69,33 +60,27 @@ def seed_noise(world: World, lanes: Any, seeds: Any) -> None:
     world.noise[lanes] = stream(seeds, Purpose.NOISE)
 
 
-def seed_schedule(world: World, lanes: Any, seeds: Any) -> None:
-    world.timetable.stream[lanes] = stream(seeds, Purpose.SCHEDULE)
-
-
 def request_switch(world: World, lane: int, layout: int | None) -> None:
-    """Ask for a lane's switch by hand, to a layout's index or else to the next."""
-    count = int(world.layout_count[lane])
-    if layout is None:
-        layout = (world.layout[lane] + 1) % count
-    world.request(lane, checks.whole("layout", layout, 0, count - 1))
+    """Ask for a lane's switch by hand, to a phase's index or else to the next."""
+    world.request(lane, chosen_phase(layout, world.phase[lane], int(world.phase_count[lane])))
+
+
+def chosen_phase(asked: int | None, present: int, count: int) -> int:
+    if asked is None:
+        return (present + 1) % count
+    return checks.whole("the index of a layout or phase", asked, 0, count - 1)
 
 
 def resuming_clocks(world: World) -> Array:
-    """Each lane's `start_at` for going on elsewhere, with no episode or switch lost.
-
-    Resuming ends the running episodes, so they count. The clock waits at a switch still to be made.
-    """
-    timetable = world.timetable
-    running = np.greater(world.steps, world.episode_start) & (not timetable.on_steps)
-    clocks = np.add(timetable.clock, running.sum() if timetable.shared else running)
-    return np.minimum(clocks, max(timetable.due) if timetable.shared else timetable.due)
+    return world.timetable.resuming(np.greater(world.steps, world.episode_start))
 
 
 def for_interpreter(state: Any) -> Any:
     """The same state in containers that Python indexes about twice as fast as NumPy arrays."""
     if hasattr(state, "_fields"):
         return type(state)(*map(for_interpreter, state))
+    if isinstance(state, np.ndarray) and state.ndim == 2:
+        return state.tolist()
     if isinstance(state, np.ndarray) and state.ndim == 1:
         return state.tolist() if state.size < 10_000 else array(state.dtype.char, state.tobytes())
     return state
@@ -130,8 +115,3 @@ def _symbols(layouts: Sequence[Layout], observation: str) -> Array:
         for slot, layout in enumerate(layouts)
     ]
     return np.concatenate([cells + slot * cells.size for slot in slots])
-
-
-def _flip_odds(chance: float) -> Array:
-    flipped = VIEWS.sum(axis=1, dtype=np.float64)
-    return np.cumsum(chance**flipped * (1 - chance) ** (8 - flipped))

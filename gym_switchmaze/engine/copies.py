@@ -7,10 +7,11 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from gym_switchmaze.engine.building import build_world, request_switch, seed_noise, seed_schedule
+from gym_switchmaze.engine.building import build_world, request_switch, seed_noise
 from gym_switchmaze.engine.events import Switch, switches_in
 from gym_switchmaze.engine.observations import decode
-from gym_switchmaze.engine.world import NEVER, World
+from gym_switchmaze.engine.timetable import NEVER
+from gym_switchmaze.engine.world import World
 from gym_switchmaze.maze.geometry import ACTIONS
 from gym_switchmaze.rules import Array, rule
 from gym_switchmaze.runtime import checks
@@ -37,15 +38,17 @@ class Sight(NamedTuple):
 
     symbol: Array
     noise: Array
-    layout: Array
+    sensor_noise: Array
+    phase: Array
     switched: Array
 
     def record(self, world: World, lane: int, symbol: int, switched: bool) -> None:
         self.symbol[lane] = symbol
-        self.layout[lane] = world.layout[lane]
+        self.phase[lane] = world.phase[lane]
         self.switched[lane] = switched
-        if world.sensor_noise:
+        if world.noisy:
             self.noise[lane] = world.noise[lane]
+            self.sensor_noise[lane] = world.odds_of(lane).sensor_noise
 
 
 @rule
@@ -170,8 +173,8 @@ class Copies:
             waiting=flags(),
             resetting=flags(),
             rewinding=flags(),
-            latest=Sight(integers(), integers(), integers(), flags()),
-            final=Sight(integers(), integers(), integers(), flags()),
+            latest=Sight(integers(), integers(), np.zeros(count), integers(), flags()),
+            final=Sight(integers(), integers(), np.zeros(count), integers(), flags()),
         )
         self._started = False
         self._events: list[tuple[Array, Array]] = []  # each event's copy, and its row
@@ -201,7 +204,7 @@ class Copies:
         else:
             self._rewinds.note_progress()
         seed_noise(self.world, seeded, seeds[seeded])
-        seed_schedule(self.world, rewinding, seeds[:1] if self.shared_clock else seeds[rewinding])
+        self.world.timetable.seed(rewinding, seeds[:1] if self.shared_clock else seeds[rewinding])
         if rewinding.any():
             kept = ((~rewinding[lanes], lanes, rows) for lanes, rows in self._events)
             self._events = [(lanes[keep], rows[keep]) for keep, lanes, rows in kept if keep.any()]
@@ -239,11 +242,14 @@ class Copies:
         request_switch(self.world, lane, layout)
 
     def observations(self) -> Array:
-        return decode(self.settings, self.batch.latest.symbol, self.batch.latest.noise)
+        latest = self.batch.latest
+        return decode(self.settings, latest.symbol, latest.noise, latest.sensor_noise)
 
     def final_observations(self, lanes: Array) -> Array:
         """In SAME_STEP mode, the last observations of episodes that have just ended."""
-        return decode(self.settings, self.batch.final.symbol[lanes], self.batch.final.noise[lanes])
+        final = self.batch.final
+        noise = (final.noise[lanes], final.sensor_noise[lanes]) if self.world.noisy else ((), ())
+        return decode(self.settings, final.symbol[lanes], *noise)
 
     @property
     def switches(self) -> tuple[tuple[Switch, ...], ...]:
@@ -253,7 +259,7 @@ class Copies:
         lanes, rows = map(np.concatenate, zip(*self._events, strict=True))
         ends = np.bincount(lanes, minlength=self.count).cumsum()
         by_copy = np.split(rows[np.argsort(lanes, kind="stable")], ends[:-1])
-        return tuple(switches_in(events, self.settings.layouts) for events in by_copy)
+        return tuple(switches_in(events, self.settings.phase_layouts) for events in by_copy)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_step": None, "_reset": None}

@@ -9,7 +9,7 @@ from gym_switchmaze.maze.layout import Layout
 from gym_switchmaze.rules import Array, PerLane, rule
 
 # The kinds of event, and what their two values hold.
-SWITCH = 0  # the new layout, episodes so far
+SWITCH = 0  # the new phase, episodes so far
 MET = 1  # nothing: the step is the first whose outcome the last switch changed
 EPISODE = 2  # whether it terminated, its return
 ALARM = 3  # the detector, the estimated age of the change
@@ -23,9 +23,11 @@ class Switch(NamedTuple):
     step, episode
         Steps and episodes completed before it; step `step + 1` is the first in the new world.
     layout, shortest_path
-        The new layout's index, and the length of its shortest path.
+        The index of the new phase, or of the layout if there are no phases; and the length of its
+        shortest path, which is 0 off the maze.
     floor
-        Steps until the old world would first have given another outcome; None if it has not yet.
+        Steps until the old world would first have given another outcome; None if it has not
+        yet, or if the switch can have no floor.
 
     Examples
     --------

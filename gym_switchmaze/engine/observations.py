@@ -1,5 +1,7 @@
 """The three kinds of observation, decoded from the step rule's symbols."""
 
+from typing import Any
+
 import numpy as np
 from gymnasium import spaces
 
@@ -18,8 +20,8 @@ def observation_space(settings: Settings) -> spaces.Space:
     return spaces.Box(0, 1, shape, np.float32)
 
 
-def decode(settings: Settings, symbols: Array, streams: Array) -> Array:
-    """Fresh observations for a batch. `streams` are the lanes' noise streams at that moment."""
+def decode(settings: Settings, symbols: Array, streams: Any, chances: Any) -> Array:
+    """Fresh observations for a batch. `streams` and `chances` are its sensor noise at the time."""
     if settings.observation == "local":
         return VIEWS.take(symbols, axis=0)
     if settings.observation == "position":
@@ -32,8 +34,8 @@ def decode(settings: Settings, symbols: Array, streams: Array) -> Array:
         layout, chosen = settings.layouts[slot], slots == slot
         grids[chosen, WALL_PLANE] = layout.walls
         grids[chosen, GOAL_PLANE, *layout.goal] = 1
-    if settings.sensor_noise:
-        for grid, state in zip(grids, streams, strict=True):
-            flips = np.random.default_rng(state).random((height, width)) < settings.sensor_noise
+    if settings.is_noisy:
+        for grid, state, chance in zip(grids, streams, chances, strict=True):
+            flips = np.random.default_rng(state).random((height, width)) < chance
             grid[WALL_PLANE] = grid[WALL_PLANE] != flips
     return grids

@@ -1,62 +1,21 @@
 """The step rule: moves, noise, rewards, the clock and switches, for any number of lanes.
 
 The single env interprets it; the vector envs and the compiled training loop compile it. A *site*
-is a cell of a particular layout: `slot * cells + cell`, where slots number all the layouts held.
+is a cell of a particular layout: `slot * cells + cell`, with a slot for each phase held.
 A *symbol* is an observation as one integer: a view code, a cell, or a site for the whole grid.
 """
 
-import math
 from typing import NamedTuple
 
 from gym_switchmaze.engine.events import MET, SWITCH, Log
+from gym_switchmaze.engine.phases import Odds, Phases, odds_in
+from gym_switchmaze.engine.timetable import NEVER, Timetable
 from gym_switchmaze.rules import Array, PerLane, rule
 from gym_switchmaze.runtime.rng import uniform
 
-NEVER = 2**62
 NONE = -1
 #: In `exits`, beside a bit for each action: the goal is elsewhere and can be reached from here.
 SAFE_BIT = 4
-
-
-@rule
-class Timetable(NamedTuple):
-    """Each lane's clock and its place in the schedule."""
-
-    listed: Array  # switch_at, then NEVER
-    period: int
-    rate: float
-    start_at: int
-    on_steps: int  # 1 on the step clock, 0 on the episode clock
-    shared: int  # 1 if the lanes share a clock, which the caller then advances
-    step_tick: int  # what a lane's own step adds to its clock
-    clock: PerLane
-    due: PerLane  # the clock value of the next switch
-    passed: PerLane  # scheduled switches so far
-    stream: PerLane
-
-    def rewind(self, lane: int) -> None:
-        """A switch due right at `start_at` is still to come, so that resuming there shows it."""
-        self.clock[lane] = self.start_at
-        self.passed[lane] = max(self.start_at - 1, 0) // self.period if self.period else 0
-        self.due[lane] = self.passed[lane] * self.period
-        self.plan_next(lane)
-        while self.due[lane] < self.start_at:
-            self.pass_switch(lane)
-
-    def pass_switch(self, lane: int) -> None:
-        self.passed[lane] += 1
-        self.plan_next(lane)
-
-    def plan_next(self, lane: int) -> None:
-        if self.period:
-            self.due[lane] += self.period
-        elif self.rate == 1:
-            self.due[lane] += 1
-        elif self.rate:
-            wait = math.log1p(-uniform(self.stream, lane)) / math.log1p(-self.rate)  # geometric
-            self.due[lane] += 1 + int(min(wait, 2.0**61))
-        else:
-            self.due[lane] = self.listed[self.passed[lane]]
 
 
 @rule
@@ -67,23 +26,22 @@ class World(NamedTuple):
     symbols: Array  # by site
     starts: Array  # by slot, as sites
     goals: Array
-    slip: float
-    sensor_noise: float
-    flip_odds: Array  # cumulative chance of each pattern of flipped view cells
-    goal_reward: float
-    step_reward: float
-    bump_reward: float
+    odds: Odds  # unless it is phased
+    phased: bool
+    noisy: bool  # whether any phase has sensor noise
+    viewed: bool  # whether symbols are views, which that noise flips
+    phases: Phases
     timetable: Timetable
     log: Log
-    first_slot: PerLane  # a lane's layouts fill `layout_count` slots from here
-    layout_count: PerLane
-    layout: PerLane
-    previous_layout: PerLane
+    first_slot: PerLane  # a lane's phases fill `phase_count` slots from here
+    phase_count: PerLane
+    phase: PerLane
+    previous_phase: PerLane
     site: PerLane
     goal: PerLane
-    ghost: PerLane  # where the last layout would have the agent, until that shows; else NONE
-    requested: PerLane  # the layout of a manual switch, or NONE
-    alert: PerLane  # the clock value from which a step must look for a switch
+    ghost: PerLane  # where the last phase would have the agent, until that shows; else NONE
+    requested: PerLane  # the phase of a manual switch, or NONE
+    alert: PerLane  # the clock value from which a step must look for a switch or move a ramp
     steps: PerLane
     episodes: PerLane
     episode_start: PerLane  # `steps` at the last reset
@@ -92,9 +50,14 @@ class World(NamedTuple):
     def rewind(self, lane: int) -> None:
         """Go back to the schedule's start. Seed the streams first, and `reset` afterwards."""
         self.timetable.rewind(lane)
-        self.layout[lane] = self.timetable.passed[lane] % self.layout_count[lane]
+        self.phase[lane] = self.timetable.passed[lane] % self.phase_count[lane]
+        if self.phased:  # it may resume on a ramp from the phase before
+            count = self.phase_count[lane]
+            self.phases.approach(lane, (self.phase[lane] + count - 1) % count, 1.0)
+            self.phases.leave(lane)
+            self.phases.approach(lane, self.phase[lane], self.timetable.ramp_share(lane))
         self.steps[lane] = self.episodes[lane] = self.episode_start[lane] = 0
-        self.ghost[lane] = self.requested[lane] = self.previous_layout[lane] = NONE
+        self.ghost[lane] = self.requested[lane] = self.previous_phase[lane] = NONE
         self.log.used[lane] = 0
 
     def reset(self, lane: int) -> tuple[int, bool]:
@@ -104,15 +67,18 @@ class World(NamedTuple):
             self.episode_start[lane] = self.steps[lane]
             if not (self.timetable.on_steps or self.timetable.shared):
                 self.timetable.clock[lane] += 1
-        self.site[lane] = self.starts[self.first_slot[lane] + self.layout[lane]]
+        self.site[lane] = self.starts[self.first_slot[lane] + self.phase[lane]]
         if self.ghost[lane] != NONE:
             self.ghost[lane] = self.starts[self.ghost[lane] // self.cells]
         switched = self.switch_if_due(lane, True)
-        return self.observe(lane, self.site[lane]), switched
+        return self.observe(lane, self.site[lane], self.odds_of(lane).sensor_noise), switched
+
+    def odds_of(self, lane: int) -> Odds:
+        return odds_in(self.phases.now[lane]) if self.phased else self.odds
 
     def is_calm(self, lanes: int) -> bool:
-        """Whether the next step of the first `lanes` involves no noise, switch or ghost."""
-        eventful = self.slip > 0 or self.sensor_noise > 0
+        """Whether the next step of the first `lanes` involves no phases, noise, switch or ghost."""
+        eventful = self.phased or self.odds.slip > 0 or self.odds.sensor_noise > 0
         for lane in range(lanes):
             eventful |= (self.timetable.clock[lane] >= self.alert[lane]) | (
                 self.ghost[lane] != NONE
@@ -130,33 +96,42 @@ class World(NamedTuple):
             switched = self.switch_if_due(lane, False)
         timetable.clock[lane] += timetable.step_tick
         self.steps[lane] += 1
-        if self.slip and not calm:
-            draw = uniform(self.noise, lane)
-            if draw < self.slip:
-                action = min(int(draw / self.slip * 4), 3)
+        odds, move = self.odds, action
+        if not calm:
+            if self.phased:
+                odds, move = self.odds_of(lane), self.phases.moves[self.phase[lane]][action]
+            if odds.slip:
+                draw = uniform(self.noise, lane)
+                if draw < odds.slip:
+                    action, move = NONE, min(int(draw / odds.slip * 4), 3)
         origin = self.site[lane]
-        site, reward, at_goal = self.move(origin, action, self.goal[lane])
+        site, reward, at_goal = self.move(origin, move, self.goal[lane], odds)
         self.site[lane] = site
-        if not calm and self.ghost[lane] != NONE:
-            self.follow_ghost(lane, action, origin, reward, at_goal)
-        if self.sensor_noise and not calm:
-            return self.observe(lane, site), reward, at_goal, switched
+        if not calm:
+            if self.ghost[lane] != NONE:
+                self.follow_ghost(lane, action, move, origin, reward, at_goal)
+            if odds.sensor_noise:
+                return self.observe(lane, site, odds.sensor_noise), reward, at_goal, switched
         return self.symbols[site], reward, at_goal, switched
 
-    def move(self, origin: int, action: int, goal: int) -> tuple[int, float, bool]:
-        moved = self.exits[origin] >> action & 1
-        site = origin + moved * self.strides[action]
+    def move(self, origin: int, move: int, goal: int, odds: Odds) -> tuple[int, float, bool]:
+        moved = self.exits[origin] >> move & 1
+        site = origin + moved * self.strides[move]
         at_goal = site == goal
-        extra = self.goal_reward if at_goal else 0.0 if moved else self.bump_reward
-        return site, self.step_reward + extra, at_goal
+        extra = odds.goal_reward if at_goal else 0.0 if moved else odds.bump_reward
+        return site, odds.step_reward + extra, at_goal
 
-    def observe(self, lane: int, site: int) -> int:
+    def observe(self, lane: int, site: int, chance: float) -> int:
         flips = 0
-        if self.sensor_noise:
-            draw = uniform(self.noise, lane)
-            if draw >= self.flip_odds[0]:
-                for bit in range(7, -1, -1):  # binary search
-                    flips += (draw >= self.flip_odds[flips + (1 << bit) - 1]) << bit
+        if chance:
+            draw, keep = uniform(self.noise, lane), 1 - chance
+            if self.viewed and draw >= keep**8:
+                width = 1.0  # one draw decides all 8 cells, each by splitting what is left of it
+                for _ in range(8):
+                    flipped = draw >= width * keep
+                    draw -= width * keep * flipped
+                    width *= chance if flipped else keep
+                    flips += flips + flipped
         return self.symbols[site] ^ flips
 
     def switch_if_due(self, lane: int, at_reset: bool) -> bool:
@@ -166,40 +141,57 @@ class World(NamedTuple):
         switched = False
         if self.requested[lane] != NONE and self.enter(lane, self.requested[lane], at_reset):
             self.requested[lane] = NONE
+            timetable.began[lane] = timetable.clock[lane]
             switched = True
         # A shared clock can pass several switches at once; a lane's own takes them one by one.
         while (
             (at_reset or timetable.on_steps)
             and timetable.clock[lane] >= timetable.due[lane]
             and (timetable.shared or not switched)
-            and self.enter(lane, (self.layout[lane] + 1) % self.layout_count[lane], at_reset)
+            and self.enter(lane, (self.phase[lane] + 1) % self.phase_count[lane], at_reset)
         ):
             timetable.pass_switch(lane)
             switched = True
         if switched:
+            previous = self.previous_phase[lane] = origin // self.cells - self.first_slot[lane]
             self.ghost[lane] = origin
-            self.previous_layout[lane] = origin // self.cells - self.first_slot[lane]
-            self.log.add(lane, SWITCH, self.steps[lane], self.layout[lane], self.episodes[lane])
-        self.goal[lane] = self.goals[self.first_slot[lane] + self.layout[lane]]
+            if self.phased:
+                self.phases.leave(lane)
+                if self.phases.odds_kinds[previous] != self.phases.odds_kinds[self.phase[lane]]:
+                    self.ghost[lane] = NONE
+            self.log.add(lane, SWITCH, self.steps[lane], self.phase[lane], self.episodes[lane])
+        self.goal[lane] = self.goals[self.first_slot[lane] + self.phase[lane]]
         if self.requested[lane] == NONE:
             self.alert[lane] = timetable.due[lane] if timetable.on_steps else NEVER
+        if self.phased:
+            self.phases.approach(lane, self.phase[lane], timetable.ramp_share(lane))
+            if timetable.ramp_share(lane) < 1:
+                self.alert[lane] = 0
         return switched
 
-    def enter(self, lane: int, layout: int, at_reset: bool) -> bool:
-        slot = self.first_slot[lane] + layout
+    def enter(self, lane: int, phase: int, at_reset: bool) -> bool:
+        slot = self.first_slot[lane] + phase
         site = self.starts[slot] if at_reset else slot * self.cells + self.site[lane] % self.cells
         if not self.exits[site] >> SAFE_BIT & 1:
             return False
-        self.layout[lane] = layout
+        self.phase[lane] = phase
         self.site[lane] = site
         return True
 
     def follow_ghost(
-        self, lane: int, action: int, origin: int, reward: float, at_goal: bool
+        self, lane: int, action: int, move: int, origin: int, reward: float, at_goal: bool
     ) -> None:
-        """Repeat a move in the last layout. The first different outcome is the switch's floor."""
-        ghost = self.ghost[lane]
-        site, old_reward, old_at_goal = self.move(ghost, action, self.goals[ghost // self.cells])
+        """Repeat a move in the last phase. The first different outcome is the switch's floor.
+
+        `action` is NONE if the move was a slip.
+        """
+        ghost, odds = self.ghost[lane], self.odds
+        if self.phased:
+            odds = odds_in(self.phases.before[lane])
+            if action != NONE:
+                move = self.phases.moves[self.previous_phase[lane]][action]
+        goal = self.goals[ghost // self.cells]
+        site, old_reward, old_at_goal = self.move(ghost, move, goal, odds)
         first_move = self.steps[lane] == self.episode_start[lane] + 1
         if (
             self.symbols[site] != self.symbols[self.site[lane]]
@@ -211,7 +203,7 @@ class World(NamedTuple):
             site = NONE
         self.ghost[lane] = site
 
-    def request(self, lane: int, layout: int) -> None:
+    def request(self, lane: int, phase: int) -> None:
         """Ask for a manual switch at the next step or reset."""
-        self.requested[lane] = layout
+        self.requested[lane] = phase
         self.alert[lane] = 0

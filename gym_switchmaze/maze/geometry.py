@@ -7,6 +7,7 @@ from gym_switchmaze.rules import Array, rule
 ACTIONS = "0 (up), 1 (down), 2 (left) or 3 (right)"
 #: (row, column) offsets of the actions up, down, left and right.
 MOVES = ((-1, 0), (1, 0), (0, -1), (0, 1))
+ALL_MOVES = tuple(range(len(MOVES)))
 #: Offsets of the view's cells NW N NE W E SW S SE. A *view code* has bit i set if cell i blocks.
 NEIGHBOURS = ((-1, -1), (-1, 0), (-1, 1), (0, -1), (0, 1), (1, -1), (1, 0), (1, 1))
 #: The bit of a view code that blocks each action.

@@ -2,7 +2,8 @@
 
 import importlib
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from numbers import Integral, Real
 from types import ModuleType
 
@@ -58,3 +59,12 @@ def import_extra(module: str, extra: str) -> ModuleType:
             f'In your SwitchMaze checkout, run: pip install ".[{extra}]"',
             name=error.name,
         ) from error
+
+
+@contextmanager
+def at(place: str) -> Iterator[None]:
+    """Say where in a larger input an error came from."""
+    try:
+        yield
+    except (ValueError, TypeError, ImportError, OSError) as error:
+        raise ValueError(f"{place}: {error}") from error

@@ -1,4 +1,4 @@
-"""When the maze switches."""
+"""When a world switches."""
 
 import warnings
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ import numpy as np
 from gym_switchmaze.runtime import checks
 
 CLOCKS = ("episodes", "steps")
+TIMING = ("switch_at", "switch_every", "switch_rate")
+SCHEDULE_KEYS = (*TIMING, "clock", "start_at", "ramp")
 
 SEED_ONCE = (
     "reset(seed=...) rewinds the schedule, so a loop that seeds every episode never sees a switch. "
@@ -28,12 +30,18 @@ class Schedule:
     switch_rate: float = 0.0
     clock: str = "episodes"
     start_at: int = 0
+    ramp: int = 0
 
     @classmethod
     def checked(
-        cls, switch_at: Any, switch_every: Any, switch_rate: Any, clock: Any, start_at: Any
+        cls,
+        switch_at: Any = None,
+        switch_every: Any = None,
+        switch_rate: Any = None,
+        clock: Any = "episodes",
+        start_at: Any = 0,
+        ramp: Any = 0,
     ) -> "Schedule":
-        """Build a schedule from the env's keywords, of which the first three may be None."""
         if sum(value is not None for value in (switch_at, switch_every, switch_rate)) > 1:
             raise ValueError("give only one of switch_at, switch_every and switch_rate")
         listed: Any = [] if switch_at is None else np.atleast_1d(np.array(switch_at, object))
@@ -41,12 +49,25 @@ class Schedule:
         for earlier, later in pairwise(ticks):
             if later <= earlier:
                 raise ValueError(f"switch_at must be increasing, got {earlier} and then {later}")
-        return cls(
+        schedule = cls(
             ticks,
             0 if switch_every is None else checks.whole("switch_every", switch_every, 1),
             0.0 if switch_rate is None else checks.real("switch_rate", switch_rate, 0, 1),
             checks.one_of("clock", clock, CLOCKS),
             checks.whole("start_at", start_at),
+            checks.whole("ramp", 0 if ramp is None else ramp),
+        )
+        gap = schedule.switch_every or np.diff(ticks).min(initial=schedule.ramp)
+        if schedule.ramp > gap:
+            raise ValueError(f"a ramp of {ramp} ticks does not fit in the {gap} between switches")
+        return schedule
+
+    def keywords(self) -> dict[str, Any]:
+        """The keywords that give this schedule."""
+        timing = {key: value for key in TIMING if (value := getattr(self, key))}
+        ramp = {"ramp": self.ramp} if self.ramp else {}
+        return (
+            {"clock": self.clock, "start_at": self.start_at} | (timing or {"switch_at": ()}) | ramp
         )
 
     @property

@@ -15,6 +15,7 @@ import sb3_rows
 def main(jax_python: str, *chosen: str) -> None:
     peers = {
         "single": peer_rows.single_envs,
+        "switching": peer_rows.switching,
         "vector": partial(peer_rows.vector_envs, jax_python),
         "sb3": sb3_rows.rows,
         "sga": partial(peer_rows.compiled_sga, jax_python),

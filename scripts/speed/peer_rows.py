@@ -11,7 +11,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gym_switchmaze import Settings, Transition
+from gym_switchmaze import Settings, Switching, Transition
 from gym_switchmaze.maze.geometry import BLOCKING_BIT, VIEWS
 from switchmaze_agents import SGA, QLearning, Sarsa, train_many
 from switchmaze_detectors import Auto, EpisodeAngle, EpisodeLength, StepAngle, WeightVariance
@@ -32,6 +32,22 @@ def single_envs() -> Iterator[Comparison]:
         runs = stepping(gym.make("SwitchMaze-v0"), 50_000), stepping(gym.make(name), steps, choices)
         ours, peer = best_seconds(*runs)
         yield "`gym.make`", 50_000 / ours, name.split(":")[-1], steps / peer
+
+
+def switching() -> Iterator[Comparison]:
+    from ns_gym.schedulers import DiscreteScheduler
+    from ns_gym.update_functions import IncrementUpdate
+    from ns_gym.wrappers import NSClassicControlWrapper
+
+    steps, cart = 20_000, partial(gym.make, "CartPole-v1")
+    envs = (
+        Switching(cart(), [{}, {"masscart": 2}], clock="steps", switch_every=5000),
+        cart(),
+        NSClassicControlWrapper(cart(), {"masscart": IncrementUpdate(DiscreteScheduler({5}), 1)}),
+    )
+    ours, plain, peer = best_seconds(*(stepping(env, steps, 2) for env in envs), repeats=15)
+    yield "`Switching` on CartPole", steps / ours, "CartPole alone", steps / plain
+    yield "`Switching` on CartPole", steps / ours, "NS-Gym's wrapper", steps / peer
 
 
 def vector_envs(jax_python: str) -> Iterator[Comparison]:

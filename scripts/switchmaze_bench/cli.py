@@ -1,6 +1,7 @@
 """The `switchmaze` command. Each subcommand imports what it needs, so `--help` is quick."""
 
 import gc
+import json
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -147,6 +148,7 @@ def watch(
         list[str] | None, Option(help="Repeat for several.  [default: auto, step-angle]")
     ] = None,
     observation: Annotated[str, Option(help="local or position.")] = "local",
+    phases: Annotated[str | None, Option(help="""JSON, such as '[{}, {"slip": 0.5}]'.""")] = None,
     before: Annotated[int, Option(min=0, max=2000, help="Steps shown before the switch.")] = 45,
     after: Annotated[int, Option(min=1, max=2000, help="Steps shown after it.")] = 135,
     seed: Seed = 0,
@@ -156,20 +158,28 @@ def watch(
     cell_size: CellSize = 1,
 ) -> None:
     """Make a GIF of an agent meeting a switch, with its alarms."""
+    from gym_switchmaze.runtime import checks
     from switchmaze_bench.commands.animation import watch
     from switchmaze_bench.commands.viewing import maze_keywords
 
     keywords = maze_keywords(mazes, start, goal, legend, cell_size) | {"observation": observation}
+    with checks.at("--phases must be JSON"):
+        keywords["phases"] = json.loads(phases or "null")
     watch(keywords, agent, detector or ["auto", "step-angle"], seed, before, after, out)
     typer.echo(f"Wrote {out}")
 
 
 @app.command("list")
-def list_parts() -> None:
-    """Name the scenarios, suites, agents, detectors and reactions."""
-    from switchmaze_bench.commands.viewing import list_parts
+def list_parts(
+    env: Annotated[str | None, Argument(help="An env's id, such as CartPole-v1.")] = None,
+) -> None:
+    """Name the scenarios, suites, agents, detectors and reactions, or what can change in an env."""
+    from switchmaze_bench.commands import listing
 
-    list_parts()
+    if env is None:
+        listing.list_parts()
+    else:
+        listing.list_changes(env)
 
 
 def main() -> None:

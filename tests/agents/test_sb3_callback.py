@@ -357,7 +357,7 @@ def test_train_sb3_repeats_and_stops(algorithm):
         ("ppo", {"batch_size": 1}, "batch_size"),
         ("a2c", {"n_envs": 0}, "n_envs"),
         ("dqn", {"seed": 3}, "got 'seed'"),
-        ("sac", {}, "ppo, a2c, dqn"),
+        ("ddpg", {}, "ppo, a2c, dqn"),
     ],
 )
 def test_bad_hyperparameters_fail_by_name(algorithm, hyperparameters, message):

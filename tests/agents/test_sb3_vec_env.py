@@ -86,7 +86,7 @@ def test_switching_by_hand():
         (lambda: make_vec_env(2).set_attr("switch_at", [5]), "cannot set 'switch_at'"),
         (lambda: make_vec_env(2).get_attr("walls"), "no attribute 'walls'"),
         (lambda: make_vec_env(2).env_method("fly"), "not 'fly'"),
-        (lambda: make_vec_env("CartPole-v1", 2), "builds only SwitchMaze-v0"),
+        (lambda: make_vec_env("CartPole-v1", 2), "or an env with `phases`"),
         (lambda: make_vec_env(0), "number of copies"),
         (lambda: make_vec_env(2, swich_at=[5]), "unknown keyword 'swich_at'"),
         (lambda: make_eval_env(env_util.make_vec_env("CartPole-v1")), "follows a SwitchMaze"),

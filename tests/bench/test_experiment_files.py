@@ -131,4 +131,4 @@ def test_calibration_shares_no_seed_or_maze_with_the_scored_runs():
     tasks = plan(Experiment.read({"runs": 9, "scenarios": "abrupt", "false_alarm_budget": 1}))
     scored, calibration = tasks
     assert (scored.seeds, calibration.seeds) == (range(9), range(9, 18))
-    assert not {maze.layouts for maze in scored.mazes} & {m.layouts for m in calibration.mazes}
+    assert not {maze.layouts for maze in scored.worlds} & {m.layouts for m in calibration.worlds}

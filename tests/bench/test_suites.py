@@ -21,7 +21,7 @@ def test_a_released_suite_never_changes(name, digest):
     assert hashlib.sha256(repr(entries).encode()).hexdigest()[:12] == digest
 
 
-@pytest.mark.parametrize("name", SUITES)
+@pytest.mark.parametrize("name", [name for name in SUITES if hasattr(SUITES[name], "mazes")])
 def test_splits_share_no_layout(name):
     dev, test = (
         {layout for maze in suite(name).mazes(split) for layout in maze.layouts}

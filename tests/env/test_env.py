@@ -146,7 +146,8 @@ def test_a_switch_waits_while_it_would_strand_the_agent():
 def test_start_at_resumes_the_schedule(start_at, layout):
     env = make(layouts=[OPEN, DETOUR, OPEN], switch_every=10, start_at=start_at)
     at_a_switch = start_at in (10, 10**12)
-    assert env.reset(seed=0)[1] == {"layout": layout, "switched": at_a_switch, "is_success": False}
+    truth = {"layout": layout, "phase": layout, "switched": at_a_switch, "is_success": False}
+    assert env.reset(seed=0)[1] == truth
     assert env.unwrapped.clock == start_at
 
 
@@ -181,7 +182,7 @@ def test_manual_switch():
     env = make(layouts=[OPEN, DETOUR, OPEN], switch_at=[])
     env.reset(seed=0)
     env.unwrapped.switch()
-    assert env.step(RIGHT)[4] == {"layout": 1, "switched": True, "is_success": False}
+    assert env.step(RIGHT)[4] == {"layout": 1, "phase": 1, "switched": True, "is_success": False}
     env.unwrapped.switch(0)
     assert env.reset()[1]["layout"] == 0
     with pytest.raises(ValueError, match="layout must be a whole number from 0 to 2"):

@@ -89,7 +89,7 @@ def walk(layout: Layout, policy: Array, max_steps: int | None) -> Route:
     while not solved and sites[-1] not in seen and len(actions) != max_steps:
         seen.add(sites[-1])
         actions.append(int(policy[sites[-1]]))
-        site, _, solved = world.move(sites[-1], actions[-1], world.goals[0])
+        site, _, solved = world.move(sites[-1], actions[-1], world.goals[0], world.odds)
         sites.append(int(site))
     return Route([divmod(site, layout.shape[1]) for site in sites], actions, bool(solved))
 
@@ -108,6 +108,6 @@ def _try_every_move(world: World, next_cells: Array, rewards: Array) -> None:
         first = slot * world.cells
         for cell in range(world.cells):
             for action in range(4):
-                site, reward, _ = world.move(first + cell, action, world.goals[slot])
+                site, reward, _ = world.move(first + cell, action, world.goals[slot], world.odds)
                 next_cells[slot, cell, action] = site - first
                 rewards[slot, cell, action] = reward

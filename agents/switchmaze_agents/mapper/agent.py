@@ -10,12 +10,13 @@ from gym_switchmaze.rules import Array, PerLane, rule
 from gym_switchmaze.runtime import checks
 from gym_switchmaze.runtime.rng import uniform
 from gym_switchmaze.runtime.steps import Steps
-from switchmaze_agents.agent import Agent, binary_index, is_binary
+from switchmaze_agents.agent import Agent
 from switchmaze_agents.mapper.chart import Chart
 from switchmaze_agents.mapper.locator import Locator
 from switchmaze_agents.mapper.planner import CELL_BITS, Planner
 from switchmaze_agents.mapper.rechecks import ALL, Rechecks
 from switchmaze_agents.mapper.sweep import NOWHERE, REMEMBERED_GOALS, Sweep
+from switchmaze_agents.spaces import binary_index, is_binary
 
 #: Enough to doubt the walls, give up on each remembered goal, and begin a new sweep.
 MOST_ATTEMPTS = REMEMBERED_GOALS + 3

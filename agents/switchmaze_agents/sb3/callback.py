@@ -10,7 +10,6 @@ from switchmaze_agents.reactions.reaction import Reaction
 from switchmaze_agents.sb3.policy import PolicyAgent
 from switchmaze_agents.sb3.tap import Tap
 from switchmaze_agents.sb3.updates import UpdateFeed
-from switchmaze_agents.sb3.vec_env import SwitchMazeVecEnv
 from switchmaze_detectors import AnyDetector, History
 from switchmaze_detectors.watching.history import distinct_labels
 from switchmaze_detectors.watching.ownership import checked_detectors
@@ -102,11 +101,11 @@ class DetectorCallback(BaseCallback):
                 f"{core.num_envs}; make a new DetectorCallback"
             )
         recorder = self._recorder
-        self._shared_clock = isinstance(core, SwitchMazeVecEnv) and core.copies.shared_clock
         self._agent = PolicyAgent(self.model)
         self._updates = self.model._n_updates
         self._weights = self._read_weights()
         self._tap = tap = Tap.on(self.model)
+        self._shared_clock = bool(tap.sources()[0].read("shared_clock"))
         if recorder.lanes is not None:
             recorder.lanes.read_from(tap.copies)
         if self._left_at != (tap, tap.calls):

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -10,15 +11,16 @@ from gymnasium.vector import AutoresetMode
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices
 
-from gym_switchmaze import MAX_EPISODE_STEPS, Layout, Settings
+from gym_switchmaze import MAX_EPISODE_STEPS, Layout, Settings, Switching
 from gym_switchmaze.engine.building import resuming_clocks
 from gym_switchmaze.engine.copies import Copies
 from gym_switchmaze.engine.observations import observation_space
-from gym_switchmaze.env import draw_lane, position_of, read_reset_options
+from gym_switchmaze.env import draw_lane, info_of, position_of, read_reset_options
 from gym_switchmaze.rules import Array
 from gym_switchmaze.runtime import checks
 from gym_switchmaze.scenario.schedule import RewindWatch
 from gym_switchmaze.scenario.settings import cannot_set, with_fixed_keywords
+from switchmaze_agents.sb3.other_envs import copies_of
 
 ENV_IDS = ("SwitchMaze-v0", "gym_switchmaze:SwitchMaze-v0")
 _REWOUND = (
@@ -28,22 +30,40 @@ _REWOUND = (
 )
 
 
-def make_vec_env(
-    *arguments: Any, env_kwargs: dict[str, Any] | None = None, **keywords: Any
-) -> "SwitchMazeVecEnv":
+def make_vec_env(*arguments: Any, env_kwargs: dict[str, Any] | None = None, **keywords: Any) -> Any:
     """`make_vec_env(n_envs=1, seed=None, shared_clock=True, **env_keywords)`.
 
     As in Stable-Baselines3's function, the env id may come first and the keywords in `env_kwargs`.
+    Another env's id goes with `phases` and the other keywords of `Switching`.
     """
     env_id = keywords.pop("env_id", ENV_IDS[0])
     if arguments and isinstance(arguments[0], str):
         env_id, arguments = arguments[0], arguments[1:]
-    if env_id not in ENV_IDS:
+    if env_id in ENV_IDS:
+        return SwitchMazeVecEnv(*arguments, **keywords, **(env_kwargs or {}))  # type: ignore[misc]
+    if "phases" not in keywords:
         raise ValueError(
-            f"this make_vec_env builds only {ENV_IDS[0]}; for {env_id!r} use Stable-Baselines3's "
-            "own, which DetectorCallback also works with"
+            f"this make_vec_env builds {ENV_IDS[0]}, or an env with `phases`; for a plain "
+            f"{env_id!r} use Stable-Baselines3's own, which DetectorCallback also works with"
         )
-    return SwitchMazeVecEnv(*arguments, **keywords, **(env_kwargs or {}))  # type: ignore[misc]
+    return _switching_copies(
+        partial(gym.make, env_id, **(env_kwargs or {})), *arguments, **keywords
+    )
+
+
+def _switching_copies(
+    make: Callable[[], gym.Env],
+    n_envs: int = 1,
+    seed: int | None = None,
+    *,
+    shared_clock: bool = True,
+    **switching: Any,
+) -> VecEnv:
+    count = checks.whole("n_envs", n_envs, 1)
+    env = copies_of(lambda: Switching(make(), **switching), count, shared_clock)
+    if seed is not None:
+        env.seed(checks.seed(seed))
+    return env
 
 
 @with_fixed_keywords
@@ -101,8 +121,8 @@ class SwitchMazeVecEnv(VecEnv):
         super().__init__(
             self.copies.count, observation_space(self.settings), gym.spaces.Discrete(4)
         )
-        #: For an evaluation env: gives the layout that every copy takes at `reset`.
-        self.layout_to_follow: Callable[[], Layout] | None = None
+        #: For an evaluation env: gives the phase that every copy takes at `reset`.
+        self.phase_to_follow: Callable[[], int] | None = None
         self._returns = np.zeros(self.num_envs)
         self._episode_starts = [0] * self.num_envs
         self._steps = 0
@@ -120,18 +140,22 @@ class SwitchMazeVecEnv(VecEnv):
         return int(resuming_clocks(self.copies.world).max())
 
     @property
-    def layout(self) -> Layout:
-        """The layout of the copy that is furthest through the schedule."""
+    def phase(self) -> int:
+        """The phase of the copy that is furthest through the schedule."""
         world = self.copies.world
-        return self.settings.layouts[world.layout[world.timetable.passed.argmax()]]
+        return int(world.phase[world.timetable.passed.argmax()])
+
+    @property
+    def layout(self) -> Layout:
+        return self.settings.phase_layouts[self.phase]
 
     def reset(self) -> Array:
         keep = {bool(read_reset_options(each).get("keep_schedule")) for each in self._options}
         if len(keep) > 1:
             raise ValueError("keep_schedule must be the same for every copy")
         self.copies.reset(self._seeds, keep_schedule=keep.pop())
-        if self.layout_to_follow is not None:
-            self.env_method("switch", self.settings.layouts.index(self.layout_to_follow()))
+        if self.phase_to_follow is not None:
+            self.env_method("switch", self.phase_to_follow())
             self.copies.reset()
         self._reset_seeds()
         self._reset_options()
@@ -147,15 +171,17 @@ class SwitchMazeVecEnv(VecEnv):
         copies.step(self._actions)
         self._steps += 1
         self._returns += batch.reward
+        paired = not copies.settings.shares_layout
         infos = [
             {
-                "layout": layout,
+                "layout": phase if paired else 0,
+                "phase": phase,
                 "switched": switched,
                 "is_success": False,
                 "TimeLimit.truncated": False,
             }
-            for layout, switched in zip(
-                batch.latest.layout.tolist(), batch.latest.switched.tolist(), strict=True
+            for phase, switched in zip(
+                batch.latest.phase.tolist(), batch.latest.switched.tolist(), strict=True
             )
         ]
         dones = batch.terminated | batch.truncated
@@ -173,12 +199,14 @@ class SwitchMazeVecEnv(VecEnv):
         match attr_name:
             case "render_mode" | "settings" | "observation_space" | "action_space" | "metadata":
                 values = [getattr(self, attr_name)] * self.num_envs
+            case "shared_clock":
+                values = [self.copies.shared_clock] * self.num_envs
             case "switches":
                 values = list(self.copies.switches)
             case "layout":
-                values = [self.settings.layouts[index] for index in world.layout]
+                values = [self.settings.phase_layouts[index] for index in world.phase]
             case "phase":
-                values = world.layout.tolist()
+                values = world.phase.tolist()
             case "position":
                 values = [position_of(self.settings, world, lane) for lane in range(self.num_envs)]
             case "clock":
@@ -221,10 +249,9 @@ class SwitchMazeVecEnv(VecEnv):
     def _final_info(self, lane: int, obs: Any) -> dict[str, Any]:
         batch = self.copies.batch
         at_goal = batch.terminated.item(lane)
+        phase, switched = batch.final.phase.item(lane), batch.final.switched.item(lane)
         return {
-            "layout": batch.final.layout.item(lane),
-            "switched": batch.final.switched.item(lane),
-            "is_success": at_goal,
+            **info_of(self.settings, phase, switched, at_goal),
             "TimeLimit.truncated": not at_goal,
             "terminal_observation": obs,
             "episode": {
@@ -238,11 +265,8 @@ class SwitchMazeVecEnv(VecEnv):
         latest = self.copies.batch.latest
         self._returns[lane] = 0
         self._episode_starts[lane] = self._steps
-        self.reset_infos[lane] = {
-            "layout": latest.layout.item(lane),
-            "switched": latest.switched.item(lane),
-            "is_success": False,
-        }
+        phase, switched = latest.phase.item(lane), latest.switched.item(lane)
+        self.reset_infos[lane] = info_of(self.settings, phase, switched, False)
 
     def _draw(self, lane: int) -> Any:
         return draw_lane(self.settings, self.copies.world, lane, "rgb_array")

@@ -3,12 +3,13 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gym_switchmaze import Layout, Settings
-from gym_switchmaze.engine.building import EVENTS_PER_STEP, build_world, seed_noise, seed_schedule
+from gym_switchmaze.engine.building import EVENTS_PER_STEP, build_world, seed_noise
 from gym_switchmaze.engine.events import ALARM, EPISODE, SWITCH, drain, switches_in
 from gym_switchmaze.maze.geometry import MOVES
 from gym_switchmaze.rules import Array, lane_arrays
@@ -73,7 +74,7 @@ class Block:
         layouts: list[Layout] = []
         for maze, _, _ in runs:
             if self.first_slots.setdefault(id(maze), len(layouts)) == len(layouts):
-                layouts += maze.layouts
+                layouts += maze.phase_layouts
         capacity = _LOG_EVENTS + 2 * (EVENTS_PER_STEP + 1 + len(recipe.detectors))
         self.world = build_world(runs[0].maze, lanes, layouts=layouts, log_capacity=capacity)
         states, weights = recipe.allocate(lanes)
@@ -170,9 +171,9 @@ class Block:
             array[lane] = fresh
         seed_agent(self.agent_state, lane, seed)
         seed_noise(self.world, lane, seed)
-        seed_schedule(self.world, lane, seed)
+        self.world.timetable.seed(lane, seed)
         self.world.first_slot[lane] = self.first_slots[id(maze)]
-        self.world.layout_count[lane] = len(maze.layouts)
+        self.world.phase_count[lane] = len(maze.phase_layouts)
         self.loop.finished[lane] = True
 
     def _history(self, lane: int, index: int, events: Array) -> History:
@@ -182,7 +183,7 @@ class Block:
             raise FloatingPointError(
                 f"the weights of {recipe.agent.label} overflowed (seed {seed})"
             )
-        total = int(self.world.steps[lane])
+        total, layouts = int(self.world.steps[lane]), maze.phase_layouts
         kind, step, detector_index, value = events.T
         is_episode, is_alarm = kind == EPISODE, kind == ALARM
         ends = step[is_episode].astype(np.int64)
@@ -192,9 +193,11 @@ class Block:
             own = detector_index == number
             alarms[self.labels[number]] = alarms_of(detector, step[own], age[own], ends, total)
         # A run that ends with an episode has been reset once more than `train` would reset it.
-        switches = tuple(each for each in switches_in(events, maze.layouts) if each.step < total)
+        switches = tuple(each for each in switches_in(events, layouts) if each.step < total)
         timetable = self.world.timetable
         made = int((kind == SWITCH).sum())
+        first = int(timetable.passed[lane] - made) % len(layouts)
+        phases = pairwise([first, *(switch.layout for switch in switches)])
         return History(
             steps=total,
             alarms=alarms,
@@ -202,7 +205,7 @@ class Block:
             episode_ends=ends,
             episode_returns=value[is_episode],
             maze=maze,
-            first_layout=int(timetable.passed[lane] - made) % len(maze.layouts),
+            first_layout=first,
             seed=seed,
             weights=weights.reshape(recipe.agent.weight_shape).copy()
             if recipe.keep_weights
@@ -210,5 +213,7 @@ class Block:
             agent=label_of(recipe.agent),
             reaction=label_of(recipe.reaction) if recipe.reaction else "none",
             episode_terminated=events[is_episode, 2] > 0,
+            floorless={number for number, pair in enumerate(phases) if not maze.has_floor(*pair)},
+            open_return=float(self.loop.episode_return[lane]) if total not in ends[-1:] else 0.0,
             past=past_of(maze.schedule),
         )

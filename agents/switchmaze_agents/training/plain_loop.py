@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import gymnasium as gym
 
-from gym_switchmaze import SwitchMazeEnv, Transition
+from gym_switchmaze import Transition
 from gym_switchmaze.runtime import checks
 from gym_switchmaze.runtime.part import label_of
 from switchmaze_agents.agent import AnyAgent
@@ -74,13 +74,14 @@ def train(
 
 
 def _past_of(env: gym.Env) -> Past | None:
-    """What an earlier `train` on this env left, unless the maze has moved on since."""
+    """What an earlier `train` on this env left, unless the env has moved on since."""
     steps, past = getattr(env.unwrapped, _LEFT_OFF, (None, None))
     return past if steps == _steps_of(env) else None
 
 
 def _steps_of(env: gym.Env) -> int | None:
-    return env.unwrapped.steps if isinstance(env.unwrapped, SwitchMazeEnv) else None
+    keeper = Source.of(env).keeper
+    return keeper and keeper.steps
 
 
 def run_limits(episodes: int | None, steps: int | None) -> tuple[int, int]:

@@ -32,6 +32,7 @@ RUN_COLUMNS = (
     "excess_steps",
     "excess_share",
     "final_episode_steps",
+    "final_return",
 )
 SWITCH_COLUMNS = (
     "detector",
@@ -51,6 +52,11 @@ SWITCH_COLUMNS = (
     "excess_steps",
     "learned",
     "episodes_to_recover",
+    "return_before",
+    "return_after",
+    "return_mean",
+    "episodes_counted",
+    "regret",
 )
 #: The detector's name in the rows of a run that had none.
 NO_DETECTOR = "none"

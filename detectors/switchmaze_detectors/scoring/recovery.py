@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from gym_switchmaze import Settings
-from gym_switchmaze.maze.best_policy import expected_steps
 from gym_switchmaze.rules import Array
+from switchmaze_detectors.scoring.references import best_returns, best_steps, by_episode
+from switchmaze_detectors.scoring.returns import return_columns
 from switchmaze_detectors.scoring.terms import Terms
 from switchmaze_detectors.watching.history import RECENT_EPISODES, Episodes, History
 
 Columns = dict[str, Any]
 
 
-def recovery(history: History, terms: Terms) -> tuple[Columns, list[Columns]]:
+def recovery(history: History, terms: Terms, copies: int = 1) -> tuple[Columns, list[Columns]]:
     """The recovery columns of the run's row, and of each switch's."""
     if history.copies:
         return _over_copies(history.copies, len(history.switches), terms)
@@ -22,26 +22,32 @@ def recovery(history: History, terms: Terms) -> tuple[Columns, list[Columns]]:
     finished = len(episodes.lengths)
     unfinished = history.steps - int(history.episode_ends[-1] if finished else 0)
     run: Columns = {"final_episode_steps": _final_length(episodes.lengths, unfinished)}
-    by_switch: list[Columns] = [{} for _ in history.switches]
-    if maze is None:
-        return run, by_switch
+    if finished and len(history.episode_returns):
+        run["final_return"] = float(episodes.returns[-RECENT_EPISODES:].mean())
     firsts = history.first_episodes()
     recent = past.recent.then(episodes) if past.recent else episodes
     earlier = len(recent.lengths) - finished
-    best = _best_steps(maze, recent.layouts)
-    for row, figures in zip(
-        by_switch, _recoveries(_on_target(recent, best, terms), firsts, earlier), strict=True
-    ):
-        row |= figures
+    last_phase = history.switches[-1].layout if history.switches else history.first_layout
+    phases = np.append(recent.layouts, last_phase)
+    best, optimum = (
+        None if each is None else by_episode(each, phases, history, copies)
+        for each in (best_steps(history), best_returns(history))
+    )
+    by_switch = return_columns(history, recent, optimum)
+    target = terms.target_return
+    if target is None and history.true_returns:
+        target = history.reward_threshold
+    if (on_target := _on_target(recent, best, target, terms)) is not None:
+        for row, figures in zip(by_switch, _recoveries(on_target, firsts, earlier), strict=True):
+            row |= figures
+    if maze is None or best is None:
+        return run, by_switch
 
     # Luck may beat the best policy's mean, but an episode that missed the goal has saved nothing.
-    excess = episodes.lengths - best[earlier:]
+    excess = episodes.lengths - best[earlier:-1]
     excess = np.where(episodes.terminated, excess, np.maximum(excess, 0))
     # An unfinished last episode counts too, or an agent that is stuck for good would look perfect.
-    layout = history.switches[-1].layout if history.switches else history.first_layout
-    overdue = 0.0
-    if unfinished > maze.layouts[layout].shortest_path:
-        overdue = max(unfinished - _best_steps(maze, np.array([layout]))[0], 0.0)
+    overdue = max(unfinished - best[-1], 0.0)
     totals = np.cumsum([0, *excess.tolist(), overdue])
     for row, total in zip(by_switch, np.diff(totals[[*firsts, -1]]).tolist(), strict=True):
         row["excess_steps"] = total
@@ -58,19 +64,19 @@ def recovery(history: History, terms: Terms) -> tuple[Columns, list[Columns]]:
     return run, by_switch
 
 
-def _best_steps(maze: Settings, layouts: Array) -> Array:
-    steps = np.zeros(len(maze.layouts))
-    for index in np.flatnonzero(np.bincount(layouts)):
-        steps[index] = expected_steps(maze.layouts[index], maze.slip)
-    return steps[layouts]
-
-
-def _on_target(episodes: Episodes, best: Array, terms: Terms) -> Array:
-    """Whether the window of episodes that starts at each meets the target."""
-    if len(best) < RECENT_EPISODES:
+def _on_target(
+    episodes: Episodes, best: Array | None, target: float | None, terms: Terms
+) -> Array | None:
+    """Whether the window of episodes that starts at each meets the target, if there is one."""
+    if best is None and target is None:
+        return None
+    if len(episodes.lengths) < RECENT_EPISODES:
         return np.zeros(0, bool)
     window = np.ones(RECENT_EPISODES)
-    spare = np.convolve(terms.recovery_factor * best - episodes.lengths, window, "valid")
+    if target is not None:
+        return np.convolve(episodes.returns, window, "valid") / RECENT_EPISODES >= target
+    assert best is not None
+    spare = np.convolve(terms.recovery_factor * best[:-1] - episodes.lengths, window, "valid")
     return (spare >= 0) & (np.convolve(~episodes.terminated, window, "valid") == 0)
 
 
@@ -103,19 +109,27 @@ def _over_copies(
     copies: Sequence[History], switch_count: int, terms: Terms
 ) -> tuple[Columns, list[Columns]]:
     """Totals over the copies. Their pooled episodes would not do: the quick ones finish first."""
-    runs, by_copy = zip(*(recovery(copy, terms) for copy in copies), strict=True)
-    finals = [run["final_episode_steps"] for run in runs if run["final_episode_steps"] is not None]
-    run: Columns = {"final_episode_steps": float(np.mean(finals)) if finals else None}
+    runs, by_copy = zip(*(recovery(copy, terms, len(copies)) for copy in copies), strict=True)
+    run = _combined(runs, np.mean, "final_episode_steps", "final_return")
     if counted := [each for each in runs if "excess_steps" in each]:
         run["excess_steps"] = sum(each["excess_steps"] for each in counted)
         run["excess_share"] = run["excess_steps"] / sum(each["steps_counted"] for each in counted)
     by_switch: list[Columns] = [{} for _ in range(switch_count)]
     for index, total in enumerate(by_switch):
         rows = [each[index] for each in by_copy if index < len(each) and each[index]]
-        if rows:
+        total |= _combined(rows, np.mean, "return_before", "return_after")
+        total |= _combined(rows, np.sum, "excess_steps", "regret", "episodes_counted")
+        if counted := [row for row in rows if "return_mean" in row]:
+            gained = sum(row["return_mean"] * row["episodes_counted"] for row in counted)
+            total["return_mean"] = gained / total["episodes_counted"]
+        if rows := [row for row in rows if "learned" in row]:
             episodes = [row["episodes_to_recover"] for row in rows]
             recovered = len(rows) == len(copies) and None not in episodes
-            total["excess_steps"] = sum(row["excess_steps"] for row in rows)
             total["learned"] = all(row["learned"] for row in rows)
             total["episodes_to_recover"] = sum(episodes) if recovered else None
     return run, by_switch
+
+
+def _combined(rows: Sequence[Columns], combine: Any, *names: str) -> Columns:
+    known = {name: [row[name] for row in rows if row.get(name) is not None] for name in names}
+    return {name: combine(values).item() for name, values in known.items() if values}

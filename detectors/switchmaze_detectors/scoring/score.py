@@ -9,6 +9,7 @@ import numpy as np
 from gym_switchmaze import Switch
 from gym_switchmaze.runtime import checks
 from switchmaze_detectors.scoring.matching import RUN_COLUMNS, SWITCH_COLUMNS, Row, match
+from switchmaze_detectors.scoring.returns import with_regret
 from switchmaze_detectors.scoring.terms import GRACE, RECOVERY_FACTOR, Terms
 from switchmaze_detectors.watching.history import Alarms, History
 
@@ -23,6 +24,7 @@ def score(
     warm_up: int | None = None,
     grace: float = GRACE,
     recovery_factor: float = RECOVERY_FACTOR,
+    target_return: float | None = None,
     alarms: Sequence[int] | Mapping[str, Sequence[int]] | None = None,
     switches: Sequence[int] | None = None,
     steps: int | None = None,
@@ -31,9 +33,10 @@ def score(
 
     `horizon` is the number of steps after a switch in which an alarm counts, by default all up to
     the next switch. Alarms in the `grace` steps after a hit are duplicates, and later ones false.
-    False alarms are counted after `warm_up` ticks of the maze's clock, by default a third of the
+    False alarms are counted after `warm_up` ticks of the env's clock, by default a third of the
     time to the first switch. An agent has recovered when 10 episodes are within `recovery_factor`
-    of the best policy's steps.
+    of the best policy's steps, or off the maze when their mean return reaches `target_return`, by
+    default the env's `reward_threshold`.
 
     In place of a history, give plain lists: the steps of the `alarms` (from 1; or a dict of lists
     by detector), the steps completed before each of the `switches`, and the run's total `steps`.
@@ -47,7 +50,7 @@ def score(
         table,
     )
 
-    terms = Terms(horizon, warm_up, grace, recovery_factor)
+    terms = Terms(horizon, warm_up, grace, recovery_factor, target_return)
     listed = [value is not None for value in (alarms, switches, steps)]
     if history is None and all(listed):
         history = _from_lists(alarms, switches, steps)
@@ -59,7 +62,7 @@ def score(
         if not isinstance(run, History):
             raise TypeError(f"score takes histories, or alarms=, switches= and steps=; got {run!r}")
         labels = {
-            "scenario": run.maze.name if run.maze else "",
+            "scenario": run.scenario,
             "agent": run.agent,
             "reaction": run.reaction,
             "run": index,
@@ -72,7 +75,7 @@ def score(
     extra = [key for key in (*KEYS, "run") if key != "detector"]
     return summarize(
         table(run_rows, [*extra, *RUN_COLUMNS]),
-        table(switch_rows, [*extra, *SWITCH_COLUMNS]),
+        with_regret(table(switch_rows, [*extra, *SWITCH_COLUMNS]), ["scenario", "switch"]),
         "run",
     )
 

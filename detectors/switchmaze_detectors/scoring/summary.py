@@ -17,6 +17,7 @@ RESAMPLES = 1000
 FEW_ALARMS = 30
 _Z = 1.959964  # the normal quantile for a 95% interval
 
+RETURN_COLUMNS = "return_before", "return_after", "regret", "final_return"
 #: Each figure that is one column's total over another's.
 _RATIOS = {
     "detection_rate": ("hits", "met"),
@@ -31,6 +32,7 @@ _RATIOS = {
     "excess_steps": ("excess_steps", "measured_runs"),
     "learned_rate": ("learned", "judged"),
     "final_episode_steps": ("final_episode_steps", "finished_runs"),
+    **{name: (name, f"with_{name}") for name in RETURN_COLUMNS},
 }
 _MEDIANS = {
     "delay_median": "delay",
@@ -46,11 +48,13 @@ _WITH_INTERVALS = (
     "false_per_10k",
     "false_per_test_with_warm_up",
     "excess_steps",
+    "regret",
 )
 _FIRST = ["runs", "detection_rate", "delay_mean", "delay_median", "false_per_test", "false_per_10k"]
 SUMMARY_COLUMNS = [
     *dict.fromkeys([*KEYS, *_FIRST, "runs_reached", "switches", "unmet", *_RATIOS, *_MEDIANS]),
     *(f"{name}_{end}" for name in _WITH_INTERVALS for end in ("low", "high")),
+    "regret_against",
 ]
 
 
@@ -97,6 +101,11 @@ class Pool:
         by_run = {"runs": np.ones(len(runs)), "reached": column(runs, "reached")}
         by_run |= {"measured_runs": ~np.isnan(excess), "excess_steps": np.nan_to_num(excess)}
         by_run |= {"finished_runs": ~np.isnan(final), "final_episode_steps": np.nan_to_num(final)}
+        for name in RETURN_COLUMNS:
+            frame, columns = (runs, by_run) if name in runs else (switches, by_switch)
+            values = column(frame, name)
+            columns |= {name: np.nan_to_num(values), f"with_{name}": ~np.isnan(values)}
+        self.references = sorted(switches["regret_against"].dropna().unique())
         for suffix in ("", "_with_warm_up"):
             by_run["quiet_10k" + suffix] = column(runs, "quiet_steps" + suffix) / 10_000
             for name in ("false_alarms" + suffix, "quiet_tests" + suffix):
@@ -132,6 +141,7 @@ class Pool:
         runs, met, unmet = (int(self.totals[name].sum()) for name in ("runs", "met", "unmet"))
         row |= {"runs": runs, "switches": met + unmet, "unmet": unmet}
         row["runs_reached"] = int(self.totals["reached"].sum())
+        row["regret_against"] = " or ".join(self.references) or None
         if len(self.units) > 1:
             draws = [
                 [self.figure(name, weights) for name in _WITH_INTERVALS]

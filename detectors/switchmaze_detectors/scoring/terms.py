@@ -20,6 +20,7 @@ class Terms:
     warm_up: int | None = None
     grace: float = GRACE
     recovery_factor: float = RECOVERY_FACTOR
+    target_return: float | None = None
 
     def __post_init__(self) -> None:
         checked: dict[str, float] = {
@@ -28,16 +29,18 @@ class Terms:
             if (value := getattr(self, name)) is not None and (name, value) != ("grace", math.inf)
         }
         checked["recovery_factor"] = checks.real("recovery_factor", self.recovery_factor, 1)
+        if self.target_return is not None:
+            checked["target_return"] = checks.real("target_return", self.target_return)
         vars(self).update(checked)
 
     def warm_up_left(self, history: History) -> int:
         """Its ticks of warm-up. By default that ends a third of the way to the first switch."""
-        past, maze = history.past, history.maze
-        elapsed = past.steps if maze is None else past.clock
+        past, schedule = history.past, history.schedule
+        elapsed = past.steps if schedule is None else past.clock
         if self.warm_up is not None:
             end = self.warm_up
-        elif maze is not None and maze.schedule.first_switch is not None:
-            end = math.floor(maze.schedule.first_switch / 3)
+        elif schedule is not None and schedule.first_switch is not None:
+            end = math.floor(schedule.first_switch / 3)
         elif history.switches and not past.switched:
             first = history.switches[0]
             end = (elapsed + (first.episode if counts_episodes(history) else first.step)) // 3
@@ -53,4 +56,4 @@ class Terms:
 
 
 def counts_episodes(history: History) -> bool:
-    return history.maze is not None and history.maze.schedule.clock == "episodes"
+    return history.schedule is not None and history.schedule.clock == "episodes"

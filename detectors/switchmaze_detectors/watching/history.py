@@ -9,6 +9,8 @@ import numpy as np
 from gym_switchmaze import Settings, Switch
 from gym_switchmaze.rules import Array
 from gym_switchmaze.runtime.part import label_of
+from gym_switchmaze.scenario.schedule import Schedule
+from gym_switchmaze.switching.outline import Outline
 
 #: Performance is judged over this many episodes.
 RECENT_EPISODES = 10
@@ -43,7 +45,7 @@ class Alarms(NamedTuple):
 
 
 class Episodes(NamedTuple):
-    """Finished episodes. Each belongs to the layout in which it ended."""
+    """Finished episodes. Each belongs to the phase in which it ended."""
 
     lengths: Array
     returns: Array
@@ -85,8 +87,13 @@ class History:
     past
         What came before, if this continues a run.
     maze, first_layout
-        The maze's settings, and the layout that it began in. Without them no floors, shortest paths
-        or default warm-up are known.
+        The maze's settings, and the layout or phase that the run began in.
+    outline
+        In place of `maze`, for a `Switching` env: its schedule and its best returns.
+    open_return
+        The rewards so far of an unfinished last episode.
+    true_returns, reward_threshold
+        False if a wrapper may have altered the env's returns; the return that counts as solving it.
     seed, agent, reaction
         Labels for tables.
     weights
@@ -121,6 +128,20 @@ class History:
     episode_terminated: Array | None = None
     floorless: Collection[int] | None = None
     past: Past = field(default_factory=Past)
+    outline: Outline | None = None
+    open_return: float = 0.0
+    true_returns: bool = True
+    reward_threshold: float | None = None
+
+    @property
+    def scenario(self) -> str:
+        settings = self.maze or self.outline
+        return settings.name if settings else ""
+
+    @property
+    def schedule(self) -> Schedule | None:
+        settings = self.maze or self.outline
+        return settings.schedule if settings else None
 
     def is_met(self, index: int) -> bool:
         """Whether the agent met a switch. One that can have no floor counts as met."""

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from gym_switchmaze import Transition
+from gym_switchmaze import Settings, Transition
 from gym_switchmaze.runtime.part import label_of
+from gym_switchmaze.switching.outline import Outline
 from switchmaze_detectors.detector import AnyDetector
 from switchmaze_detectors.watching.feeds import BlockFeed, Lanes, ObjectFeed, VectorStep
 from switchmaze_detectors.watching.history import Alarms, History, alarms_of, distinct_labels
@@ -133,7 +134,7 @@ class Recorder:
         """Each copy's history, with its own alarms and timed in its own steps."""
         reaction = label_of(self._reaction) if self._reaction else "none"
         histories = []
-        for copy in self._copies:
+        for copy, open_return in zip(self._copies, self._returns, strict=True):
             truth, ends = copy.truth, np.array(copy.ends, np.int64)
             history = History(
                 self.steps,
@@ -141,8 +142,12 @@ class Recorder:
                 tuple(truth.switches),
                 ends,
                 np.array(copy.returns, np.float64),
-                truth.maze,
-                truth.first_layout,
+                truth.settings if isinstance(truth.settings, Settings) else None,
+                truth.first_phase,
+                outline=truth.settings if isinstance(truth.settings, Outline) else None,
+                open_return=open_return,
+                true_returns=truth.true_returns,
+                reward_threshold=truth.reward_threshold,
                 episode_terminated=np.array(copy.terminated, bool),
                 floorless=frozenset(truth.floorless),
                 past=truth.past,

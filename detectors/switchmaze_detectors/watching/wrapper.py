@@ -10,11 +10,12 @@ import gymnasium as gym
 from gymnasium.vector import AutoresetMode
 
 from gym_switchmaze import Transition
+from gym_switchmaze.switching.outline import layers_of
 from switchmaze_detectors.detector import AnyDetector
 from switchmaze_detectors.watching.history import History
 from switchmaze_detectors.watching.ownership import checked_detectors, owned
 from switchmaze_detectors.watching.recorder import Recorder
-from switchmaze_detectors.watching.truth import Source, layers_of
+from switchmaze_detectors.watching.truth import Source
 
 _QUIET = {"alarm": False, "alarms": ()}
 

@@ -60,7 +60,7 @@ def watch(
     ]
     schedule = maze.settings.schedule
     if schedule.first_switch is None:
-        raise ValueError("to watch a switch, give at least two layouts")
+        raise ValueError("to watch a switch, give at least two layouts or phases")
     # A quick first pass with the same seed finds the step of the switch.
     length = {"episodes": schedule.first_switch + 1, "steps": _MOST_STEPS}
     if schedule.clock == "steps":
@@ -78,11 +78,13 @@ def watch(
     history = train(env, agent, [*detectors, camera], steps=switch + after, seed=seed)
     alarms = dict(list(history.alarms.items())[:-1])
     span = range(history.steps - len(camera.frames) + 1, history.steps + 1)
+    old, new = (phase._asdict() for phase in maze.settings.phase_values[:2])
+    changed = ", ".join(f"{key} {new[key]}" for key in new if new[key] != old[key])
     images = []
     for step, frame in zip(span, camera.frames, strict=True):
-        previous = maze.settings.layouts[0] if step > switch else None
+        previous = maze.settings.phase_layouts[0] if step > switch else None
         picture = Image.fromarray(draw_image(frame.layout, frame.position, previous))
-        images.append(_with_panel(picture, agent_name, alarms, step, switch, span))
+        images.append(_with_panel(picture, agent_name, changed, alarms, step, switch, span))
     # One palette for all frames lets the GIF store only what changes.
     palette = images[-1].quantize(96)
     first, *rest = (image.quantize(palette=palette, dither=Image.Dither.NONE) for image in images)
@@ -93,7 +95,13 @@ def watch(
 
 
 def _with_panel(
-    picture: Image.Image, agent: str, alarms: dict[str, Alarms], step: int, switch: int, span: range
+    picture: Image.Image,
+    agent: str,
+    changed: str,
+    alarms: dict[str, Alarms],
+    step: int,
+    switch: int,
+    span: range,
 ) -> Image.Image:
     picture.thumbnail((_MAZE_PIXELS, _MAZE_PIXELS))
     height = max(picture.height, 110 + _ROW_PIXELS * len(alarms))
@@ -108,6 +116,7 @@ def _with_panel(
     title = "The maze has switched" if step > switch else "Before the switch"
     draw.text((left, 20), title, _FALSE if step > switch else _INK, _FONTS[24])
     draw.text((left, 54), f"{agent}, step {step - switch:+,}", _INK, _FONTS[16])
+    draw.text((left, 78), changed if step > switch else "", _FALSE, _FONTS[13])
     for row, (label, each) in enumerate(alarms.items()):
         top = 110 + _ROW_PIXELS * row
         raised = each.steps[each.steps <= step]

@@ -1,4 +1,4 @@
-"""`switchmaze show` and `switchmaze list`."""
+"""`switchmaze show`."""
 
 import json
 import re
@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from rich.columns import Columns
-from rich.table import Table
 from rich.text import Text
 
 from gym_switchmaze import SCENARIOS, Settings
 from gym_switchmaze.maze.layout import Cell
 from gym_switchmaze.rendering import draw_text
-from switchmaze_bench.console import console, print_whole
+from switchmaze_bench.console import console
 
 _GAP = 3
 # How each kind of picture starts, and the mark of the library that we draw it with.
@@ -90,34 +89,3 @@ def check_picture_path(out: Path, keywords: dict[str, Any], *suffixes: str) -> N
                 "choose another file, or delete that one"
             )
     out.parent.mkdir(parents=True, exist_ok=True)
-
-
-def list_parts() -> None:
-    from switchmaze_agents import AGENTS, REACTIONS
-    from switchmaze_bench.spec.parts import NO_REACTION, RIVER, SB3_AGENTS
-    from switchmaze_bench.suites import SUITES
-    from switchmaze_detectors import DETECTORS
-
-    def described(kinds: dict[str, Any]) -> dict[str, str]:
-        return {name: kind.__doc__.splitlines()[0] for name, kind in kinds.items()}
-
-    scenarios = {}
-    for name in SCENARIOS:
-        maze = Settings.of(scenario=name)
-        when = f"{maze.schedule.first_switch:,} {maze.schedule.clock}"
-        scenarios[name] = f"{maze.shape[0]}x{maze.shape[1]}, switching after {when}."
-    own = {"module:Class": "Your own."}
-    sections = {
-        "Scenarios": scenarios,
-        "Suites": {name: f"{suite.description}." for name, suite in SUITES.items()},
-        "Agents": described(AGENTS) | dict.fromkeys(SB3_AGENTS, "From Stable-Baselines3.") | own,
-        "Detectors": described(DETECTORS) | {f"{RIVER}Class": "From river.drift."} | own,
-        "Reactions": {NO_REACTION: "Ignores alarms."} | described(REACTIONS),
-    }
-    listing = Table.grid(padding=(0, 2))
-    for title, parts in sections.items():
-        listing.add_row(title, style="bold")
-        for name, text in parts.items():
-            listing.add_row(f"  {name}", text)
-        listing.add_row()
-    print_whole(listing)

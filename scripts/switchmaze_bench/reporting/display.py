@@ -1,7 +1,7 @@
 """Results as tables of text, which the terminal, the report and its LaTeX all show."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -41,7 +41,8 @@ def tables(results: Results) -> dict[str, pd.DataFrame]:
     shown = {
         "leaderboard": _leaderboard(results),
         "calibrated": [_calibrated(row) for row in results.calibrated.to_dict("records")],
-        "recovery": _recovery(results.summary),
+        "recovery": _recovery(_arms(results, lambda scenario: scenario["mazes"])),
+        "returns": _returns(_arms(results, has_returns), results.control_switches),
         "comparisons": [_comparison(row) for row in results.comparisons.to_dict("records")],
     }
     frames = {name: pd.DataFrame(rows) for name, rows in shown.items() if rows}
@@ -84,9 +85,21 @@ def _calibrated(row: Mapping[str, Any]) -> dict[str, str]:
     return _keys(row) | {"Budget": budget} | _detection(row)
 
 
-def _recovery(summary: pd.DataFrame) -> list[dict[str, str]]:
-    # Without a reaction, all detectors watch the same runs.
+def has_returns(scenario: Mapping[str, Any]) -> bool:
+    """Whether returns say more than steps do: in a maze that pays only at the goal, they do not."""
+    paid = ("step_reward", "bump_reward", "phases", "worlds", "target_return")
+    return not scenario["mazes"] or any(map(scenario.get, paid))
+
+
+def _arms(results: Results, wanted: Callable[[Mapping[str, Any]], Any]) -> pd.DataFrame:
+    """Rows of the summary. Without a reaction all detectors watch the same runs, and share one."""
+    names = [each["name"] for each in results.settings["scenarios"] if wanted(each)]
+    summary = results.summary[results.summary["scenario"].isin(names)]
     shared = summary["detector"].mask(summary["reaction"] == "none", "any")
+    return summary.assign(watcher=summary["detector"], detector=shared).drop_duplicates(KEYS)
+
+
+def _recovery(arms: pd.DataFrame) -> list[dict[str, str]]:
     return [
         _keys(row)
         | (_got_there(row) if "runs_reached" in row else {})
@@ -95,7 +108,27 @@ def _recovery(summary: pd.DataFrame) -> list[dict[str, str]]:
             "Episodes to recover": number(row["episodes_to_recover_median"]),
             "Final steps an episode": number(row["final_episode_steps"]),
         }
-        for row in summary.assign(detector=shared).drop_duplicates(KEYS).to_dict("records")
+        for row in arms.to_dict("records")
+    ]
+
+
+def _returns(arms: pd.DataFrame, controls: pd.DataFrame) -> list[dict[str, str]]:
+    unchanged = controls.groupby(KEYS)["return_after"].mean() if "return_after" in controls else {}
+    return [
+        _keys(row)
+        | {
+            "Return before": number(row["return_before"]),
+            "After": number(row["return_after"]),
+            "After, in the control": number(
+                unchanged.get((row["scenario"], row["agent"], row["watcher"], row["reaction"]))
+            ),
+            "Final": number(row["final_return"]),
+            "Regret": with_interval(row, "regret"),
+            "Against": row["regret_against"] if pd.notna(row["regret_against"]) else NOTHING,
+        }
+        | _got_there(row)
+        | {"Episodes to recover": number(row["episodes_to_recover_median"])}
+        for row in (arms.to_dict("records") if "regret" in arms else ())
     ]
 
 

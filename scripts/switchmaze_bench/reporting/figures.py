@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
 from gym_switchmaze import read_layout
+from switchmaze_bench.reporting.display import has_returns
 from switchmaze_bench.reporting.plotting import COLOURS, mark_switch, maze_figure, panels
 from switchmaze_bench.results.rows import TIMELINE_RUNS
 from switchmaze_bench.results.tables import Results
@@ -40,12 +41,17 @@ def figures_of(results: Results, scenario: dict[str, Any]) -> Iterator[tuple[str
         first = curves.groupby(_CONTEST)["detector"].transform("first")
         curves = curves[(curves["reaction"] != "none") | (curves["detector"] == first)]
         pages = _pages(curves, [*_CONTEST, "detector"], ["scenario"])
-        yield from _numbered("curves", (learning_curves(each, len(switches) > 0) for each in pages))
+        for kind, column, wanted in (
+            ("curves", "steps_mean", scenario["mazes"]),
+            ("returns", "return_mean", has_returns(scenario) and "return_mean" in curves),
+        ):
+            drawn = (learning_curves(each, column, len(switches) > 0) for each in pages)
+            yield from _numbered(kind, drawn if wanted else ())
     if len(switches) and len(alarms := own(results.timelines)):
         pages = _pages(board, ["detector"], _CONTEST)
         yield from _numbered("timelines", (timelines(alarms, switches, each) for each in pages))
-    mazes = [maze[:MOST_LAYOUTS] for maze in scenario["mazes"][:MOST_MAZES]]
-    yield "mazes", maze_figure([[read_layout(rows.split()) for rows in maze] for maze in mazes])
+    if mazes := [maze[:MOST_LAYOUTS] for maze in scenario["mazes"][:MOST_MAZES]]:
+        yield "mazes", maze_figure([[read_layout(rows.split()) for rows in maze] for maze in mazes])
 
 
 def trade_off(summary: pd.DataFrame) -> Figure:
@@ -77,7 +83,7 @@ def trade_off(summary: pd.DataFrame) -> Figure:
     return figure
 
 
-def learning_curves(curves: pd.DataFrame, switched: bool) -> Figure:
+def learning_curves(curves: pd.DataFrame, column: str, switched: bool) -> Figure:
     if switched:
         curves = curves[curves["episode"].between(*CURVE_SPAN)]
     figure, (axes,) = panels(1, (6.6, 3.4), legend=2.6)
@@ -91,7 +97,7 @@ def learning_curves(curves: pd.DataFrame, switched: bool) -> Figure:
         label = agent if reaction == "none" else f"{agent}, {reaction} on {detector}"
         (legend[label],) = axes.plot(
             curve["episode"],
-            curve["steps_mean"],
+            curve[column],
             color=colour,
             ls=dashes,
             lw=1,
@@ -99,9 +105,10 @@ def learning_curves(curves: pd.DataFrame, switched: bool) -> Figure:
             ms=3,
             markevery=[-1],
         )
-    _log_y(axes)
+    if column == "steps_mean":
+        _log_y(axes)
     axes.set(xlabel="Episodes from the first switch" if switched else "Episode")
-    axes.set(ylabel="Mean steps an episode")
+    axes.set(ylabel="Mean steps an episode" if column == "steps_mean" else "Mean return")
     if switched:
         mark_switch(axes, -0.5)
     _legend(figure, legend)

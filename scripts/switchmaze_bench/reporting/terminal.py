@@ -23,7 +23,7 @@ def print_table(title: str, table: pd.DataFrame) -> None:
 
 def print_results(results: Results, out: Path) -> None:
     tables = display.tables(results)
-    for name in ("calibrated" if "calibrated" in tables else "leaderboard", "recovery"):
+    for name in ("calibrated" if "calibrated" in tables else "leaderboard", "recovery", "returns"):
         if name in tables:
             print_table(name.title(), tables[name])
     if results.format == 1:

@@ -17,8 +17,9 @@ _HEADLINE = ["detection_rate", "delay_median", "delay_after_floor_median", "fals
 
 def derive(tables: dict[str, pd.DataFrame], settings: dict[str, Any]) -> dict[str, pd.DataFrame]:
     """The derived tables, with the summary last."""
-    # A suite's runs on one maze are not independent, so its intervals resample mazes.
-    suites = [each["name"] for each in settings["scenarios"] if len(each["mazes"]) > 1]
+    # A suite's runs in one world are not independent, so its intervals resample worlds.
+    scenarios = settings["scenarios"]
+    suites = [each["name"] for each in scenarios if len(each.get("worlds", each["mazes"])) > 1]
     units = {
         name: table.assign(unit=table["maze"].where(table["scenario"].isin(suites), table["seed"]))
         for name, table in tables.items()
@@ -51,7 +52,7 @@ def leaderboard(
     if len(control_runs):
         pair = [*KEYS, "seed", "switch"]
         extra = control[pair].assign(control=waits(control), fooled=control["delay"].notna())
-        met = met.merge(extra, on=pair)
+        met = met.merge(extra, "left", pair)
         totals = control_runs.groupby(KEYS)[["false_alarms", "quiet_steps"]].sum().astype(float)
         rates = {
             "control_detection_rate": extra.groupby(KEYS)["fooled"].mean(),
@@ -59,8 +60,8 @@ def leaderboard(
         }
         for name, values in rates.items():
             board = board.join(values.rename(name), on=KEYS)
-    else:
-        stray = np.fmax(*stray.align(summary.set_index(KEYS)["false_per_10k"] / 10_000))
+    uncontrolled = summary[~summary["scenario"].isin(control_runs["scenario"])]
+    stray = np.fmax(*stray.align(uncontrolled.set_index(KEYS)["false_per_10k"] / 10_000))
     skills = {key: _skill(rows, stray.get(key, 0.0)) for key, rows in met.groupby(KEYS)}
     keys = list(board[KEYS].itertuples(index=False, name=None))
     skill, low, high = np.array([skills.get(key, [np.nan] * 3) for key in keys]).T
@@ -102,7 +103,7 @@ def _skill(met: pd.DataFrame, stray_rate: float) -> tuple[float, float, float]:
     window = met["window"].astype(float)
     chance = (1 - (1 - stray_rate) ** window) / stray_rate if stray_rate > 0 else window
     if "control" in met and (met["control"] / window).mean() < (chance / window).mean():
-        chance = met["control"]
+        chance = met["control"].fillna(pd.Series(chance))
     return mean_with_interval((chance - waits(met)) / window, met["unit"])
 
 
@@ -114,16 +115,16 @@ def comparisons(
     A detector's wait is held against the leader's, a reaction's excess steps against no reaction's,
     and an agent's against the first agent's. If a run's length is not in the clock's unit alone,
     a slow agent has less time left after the switch, so the measure is its share of excess steps.
+    Off the maze it is regret.
     """
     # A detector at chance has short waits only because it alarms all the time.
     skilled = ranked.loc[ranked.get("beats_chance", []), KEYS]
     met = switches.query("met").merge(skilled, on=KEYS)
     met = met.assign(wait=waits(met))
     leaders = ranked.groupby(_CONTEST)["detector"].first()
-    costs = {
-        each["name"]: "excess_share" if each[_OTHER_UNIT[each["clock"]]] else "excess_steps"
-        for each in settings["scenarios"]
-    }
+    costs = {each["name"]: _cost_in(each) for each in settings["scenarios"]}
+    regrets = switches.groupby([*KEYS, "seed"])["regret"].sum(min_count=1)
+    runs = runs.join(regrets, on=[*KEYS, "seed"])
     rows = []
     for varies, table, reference_of in (
         ("detector", met, lambda arm: leaders.get(tuple(arm[key] for key in _CONTEST))),
@@ -149,6 +150,12 @@ def comparisons(
             figures = {"difference": mean, "difference_low": low, "difference_high": high}
             rows.append(arm | names | {"pairs": len(differences)} | figures)
     return pd.DataFrame(rows)
+
+
+def _cost_in(scenario: dict[str, Any]) -> str:
+    if not scenario["mazes"]:
+        return "regret"
+    return "excess_share" if scenario[_OTHER_UNIT[scenario["clock"]]] else "excess_steps"
 
 
 def calibrated(

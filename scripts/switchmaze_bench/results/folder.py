@@ -107,5 +107,7 @@ def _difference(stored: Any, asked: Any, where: str) -> str | None:
         stored, asked = dict(enumerate(stored)), dict(enumerate(asked))
     if not (isinstance(stored, dict) and isinstance(asked, dict)):
         return f"{where[1:]} is {stored!s:.60} there and {asked!s:.60} here"
-    key = next((key for key in stored | asked if stored.get(key) != asked.get(key)), None)
-    return None if key is None else _difference(stored.get(key), asked.get(key), f"{where}.{key}")
+    each = (
+        _difference(stored.get(key), asked.get(key), f"{where}.{key}") for key in stored | asked
+    )
+    return next(filter(None, each), None)

@@ -26,7 +26,7 @@ TIMELINE_SLICES = 100
 
 _RUNS = [*dict.fromkeys([*KEYS, *RUN_COLUMNS, "maze"])]
 _SWITCHES = [*dict.fromkeys([*KEYS, *SWITCH_COLUMNS, "maze"])]
-_CONTROL_SWITCHES = [*KEYS, "seed", "switch", "step", "window", "delay", "maze"]
+_CONTROL_SWITCHES = [*KEYS, "seed", "switch", "step", "window", "delay", "return_after", "maze"]
 COLUMNS = {
     "runs": _RUNS,
     "switches": _SWITCHES,
@@ -51,7 +51,9 @@ def scored_rows(history: History, lengths: Lengths) -> Tables:
 def control_rows(control: History, real: History, lengths: Lengths) -> Tables:
     """A control's false alarms, and what it "detects" in the real run's windows."""
     lengths = lengths.model_copy(update={"warm_up": lengths.terms().warm_up_left(real)})
-    pretending = replace(control, switches=real.switches, maze=None, copies=(), floorless=None)
+    pretending = replace(
+        control, switches=real.switches, maze=None, outline=None, copies=(), floorless=None
+    )
     pretending.episodes_before = None
     return {
         "control_runs": scored_rows(control, lengths)["runs"],
@@ -75,37 +77,39 @@ def timeline_rows(history: History, first_seed: int, horizon: int | None) -> Tab
 
 
 def curve_rows(histories: list[History]) -> Tables:
-    """Runs and total steps at each episode, where episode 0 is the first after the first switch.
+    """Runs, steps and returns at each episode, where 0 is the first after the first switch.
 
-    A run that has ended *holds* its last episode's length from then on, or its unfinished one's if
-    that is longer: otherwise the curve would show only the runs that are not stuck. `held` is the
-    total with which runs start holding at each episode. Copies on one clock count one by one.
+    A run that has ended *holds* its last episode from then on, or its unfinished one if that is
+    longer: otherwise the curve would show only the runs that are not stuck. `held` has the totals
+    with which runs start holding at each episode. Copies on one clock count one by one.
     Detectors that watch the same runs share a curve, which goes under the first one's name.
     """
     switched = any(each.switches for each in histories)
-    runs, steps, held, holding = totals = np.zeros((4, 2 * CURVE_REACH + 1), np.int64)
+    playing, held = totals = np.zeros((2, 3, 2 * CURVE_REACH + 1))
     for history in (copy for each in histories for copy in each.copies or [each]):
         if switched and not history.switches:
             continue  # it has no episode 0
-        lengths = history.episode_lengths
+        lengths, returns, *_ = history.finished_episodes()
         unfinished = history.steps - lengths.sum()
         if unfinished > lengths[-RECENT_EPISODES:].max(initial=0):
-            lengths = np.append(lengths, unfinished)
+            lengths, returns = (
+                np.append(lengths, unfinished),
+                np.append(returns, history.open_return),
+            )
         zero = history.first_episodes()[0] if history.switches else 0
-        lengths = lengths[max(zero - CURVE_REACH, 0) : zero + CURVE_REACH]
+        near = slice(max(zero - CURVE_REACH, 0), zero + CURVE_REACH)
+        values = np.array([np.ones(len(lengths[near])), lengths[near], returns[near]])
         start = max(CURVE_REACH - zero, 0)
-        end = start + len(lengths)
-        runs[start:end] += 1
-        steps[start:end] += lengths
-        held[end] += lengths[-1]
-        holding[end] += 1
-    covered = np.flatnonzero(runs)
+        end = start + values.shape[1]
+        playing[:, start:end] += values
+        held[:, end] += values[:, -1]
+    covered = np.flatnonzero(playing[0])
     if not covered.size:
         return {}
     row = {
         "detector": next(iter(histories[0].alarms), NO_DETECTOR),
         "first_episode": int(covered[0]) - CURVE_REACH,
         "switched": switched,
-        "totals": totals[:, covered[0] : covered[-1] + 2].tolist(),
+        "totals": np.vstack([*totals])[:, covered[0] : covered[-1] + 2].tolist(),
     }
     return {"curves": [row]}

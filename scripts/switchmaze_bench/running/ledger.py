@@ -12,11 +12,12 @@ import pandas as pd
 from switchmaze_bench.results.folder import write_text
 from switchmaze_bench.results.rows import COLUMNS
 from switchmaze_bench.running.worker import Outcome, joined
-from switchmaze_detectors.scoring.summary import KEYS
+from switchmaze_detectors.scoring.summary import KEYS, RETURN_COLUMNS
 
 _TYPES = {
     **dict.fromkeys(("met", "reached"), "bool"),
     **dict.fromkeys(("final_episode_steps", "excess_steps", "excess_share"), "float"),
+    **dict.fromkeys((*RETURN_COLUMNS, "return_mean"), "float"),
     **dict.fromkeys(("error", "traceback"), "str"),
 }
 
@@ -72,8 +73,10 @@ def _mean_curves(columns: list[list[Any]]) -> pd.DataFrame:
     for key, parts in pieces.items():
         episode, *sums = np.hstack(parts[True] or parts[False])
         totals = pd.DataFrame(np.transpose(sums)).groupby(episode).sum()
-        runs, steps, held, holding = (totals[column] for column in totals)
-        mean = (steps + held.cumsum()) / (runs + holding.cumsum())
-        curve = {"episode": totals.index, "runs": runs, "steps_mean": mean}
+        runs, steps, returns, *starting = (totals[column] for column in totals)
+        holding, held_steps, held_returns = (each.cumsum() for each in starting)
+        curve = {"episode": totals.index.astype(int), "runs": runs.astype(int)}
+        curve["steps_mean"] = (steps + held_steps) / (runs + holding)
+        curve["return_mean"] = (returns + held_returns) / (runs + holding)
         curves.append(pd.DataFrame(dict(zip(KEYS, key, strict=True)) | curve).query("runs > 0"))
     return pd.concat(curves, ignore_index=True) if curves else pd.DataFrame()

@@ -23,6 +23,7 @@ from switchmaze_bench.running.ledger import Ledger
 from switchmaze_bench.running.pools import Outcomes, in_processes, on_dask, on_threads
 from switchmaze_bench.running.tasks import Task, plan
 from switchmaze_bench.spec.experiment import Experiment
+from switchmaze_detectors.scoring.returns import with_regret
 
 #: runs.csv and switches.csv are refreshed, as work finishes, in about this share of the time.
 _REFRESH_SHARE = 0.01
@@ -62,6 +63,7 @@ def run(
             ledger.open()
             _do(plan(resolved), ledger, pool, show_progress)
             tables = {name: ledger.table(name) for name in COLUMNS}
+            tables["switches"] = with_regret(tables["switches"], ["scenario", "maze", "switch"])
             write_tables(folder, tables | derive(tables, settings))
             if tables["failures"].empty:
                 ledger.discard()

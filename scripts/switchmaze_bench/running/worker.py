@@ -6,7 +6,6 @@ import traceback
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -15,7 +14,6 @@ import numpy as np
 
 from gym_switchmaze import Settings
 from gym_switchmaze.runtime import checks
-from gym_switchmaze.scenario.schedule import Schedule
 from switchmaze_agents import train, train_many
 from switchmaze_bench.results.rows import (
     COLUMNS,
@@ -27,6 +25,7 @@ from switchmaze_bench.results.rows import (
 )
 from switchmaze_bench.running.tasks import Arm, Task
 from switchmaze_bench.spec.parts import SB3_AGENTS
+from switchmaze_bench.spec.worlds import spaces_of
 from switchmaze_detectors import History
 
 #: A task's tables, each as its columns in the order of `COLUMNS[table]`.
@@ -46,7 +45,7 @@ def work(task: Task, stop: threading.Event | None = None) -> Outcome:
             return failure(task, f"{type(error).__name__}: {error}", traceback.format_exc())
     singles = (slice(run, run + 1) for run in range(len(task.seeds)))
     alone = [
-        work(Task(task.arm, task.seeds[one], task.mazes[one], task.maze_numbers[one]), stop)
+        work(Task(task.arm, task.seeds[one], task.worlds[one], task.world_numbers[one]), stop)
         for one in singles
     ]
     return {table: joined(alone, table) for table in set().union(*alone)}
@@ -72,11 +71,14 @@ def joined(outcomes: Sequence[Outcome], table: str) -> list[list[Any]]:
 def _outcome(task: Task, stop: threading.Event | None) -> Outcome:
     arm = task.arm
     lengths = [arm.lengths.steps] * len(task.seeds)
-    histories = _train(arm, task.mazes, task.seeds, arm.lengths.episodes, lengths, stop)
+    histories = _train(arm, task.worlds, task.seeds, arm.lengths.episodes, lengths, stop)
     controls: Sequence[History | None] = [None] * len(histories)
     if arm.control:
-        # The same seeds for the same number of steps, in a maze that never switches.
-        still = [_without_switches(history) for history in histories]
+        # The same seeds for the same number of steps, in a world that never switches.
+        still = [
+            world.held_in(run.first_layout)
+            for world, run in zip(task.worlds, histories, strict=True)
+        ]
         lengths = [history.steps for history in histories]
         controls = _train(arm, still, task.seeds, None, lengths, stop)
     shared = {"scenario": arm.scenario, "agent": arm.agent.label, "reaction": arm.reaction.label}
@@ -87,7 +89,7 @@ def _outcome(task: Task, stop: threading.Event | None) -> Outcome:
             name = f"calibration_{table}" if arm.calibration else table
             collected[name] += [row | shared | labels for row in rows]
 
-    for history, control, number in zip(histories, controls, task.maze_numbers, strict=True):
+    for history, control, number in zip(histories, controls, task.world_numbers, strict=True):
         add(scored_rows(history, arm.lengths), maze=number)
         if control is not None:
             add(control_rows(control, history, arm.lengths), maze=number)
@@ -101,23 +103,15 @@ def _outcome(task: Task, stop: threading.Event | None) -> Outcome:
     }
 
 
-def _without_switches(history: History) -> Settings:
-    assert history.maze is not None
-    layouts = (history.maze.layouts[history.first_layout],)
-    return replace(
-        history.maze, layouts=layouts, schedule=Schedule(clock=history.maze.schedule.clock)
-    )
-
-
 def _train(
     arm: Arm,
-    mazes: list[Settings],
+    worlds: list[Any],
     seeds: range,
     episodes: int | None,
     steps: list[Any],
     stop: threading.Event | None,
 ) -> list[History]:
-    seed, maze = seeds[0], mazes[0]
+    seed, world = seeds[0], worlds[0]
     if not arm.compiled:
         # Users' parts that draw from the global generators repeat too.
         random.seed(seed)
@@ -126,9 +120,9 @@ def _train(
     common: dict[str, Any] = {"episodes": episodes, "reaction": arm.reaction.reaction(seed)}
     limit: dict[str, Any] = {"max_episode_steps": arm.max_episode_steps}
     if arm.compiled:
-        agent = arm.agent.agent(maze, seed)
+        agent = arm.agent.agent(spaces_of(world), seed)
         histories = train_many(
-            mazes, agent, detectors, seeds=seeds, steps=steps, jobs=1, stop=stop, **common, **limit
+            worlds, agent, detectors, seeds=seeds, steps=steps, jobs=1, stop=stop, **common, **limit
         )
     elif arm.agent.name in SB3_AGENTS:
         from switchmaze_agents.sb3 import train_sb3
@@ -137,12 +131,18 @@ def _train(
         # A control stops where its run did, but its schedules go by the same length.
         common |= {"episodes": episodes or checks.LARGEST, "steps": arm.lengths.steps}
         histories = [
-            train_sb3(arm.agent.name, maze, detectors, seed=seed, stop_at=steps[0], **common)
+            train_sb3(arm.agent.name, world, detectors, seed=seed, stop_at=steps[0], **common)
         ]
     else:
-        env = gym.make("SwitchMaze-v0", **maze.keywords(), **limit)
-        agent = arm.agent.agent(maze, seed)
-        histories = [train(env, agent, detectors, seed=seed, steps=steps[0], **common)]
+        is_maze = isinstance(world, Settings)
+        with (
+            gym.make("SwitchMaze-v0", **world.keywords(), **limit)
+            if is_maze
+            else world.make() as env
+        ):
+            env.action_space.seed(seed)
+            agent = arm.agent.agent((env.observation_space, env.action_space), seed)
+            histories = [train(env, agent, detectors, seed=seed, steps=steps[0], **common)]
     labels = [choice.label for choice in arm.detectors]
     for history in histories:
         history.alarms = dict(zip(labels, history.alarms.values(), strict=True))

@@ -3,18 +3,23 @@
 import inspect
 import os
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
-from gym_switchmaze import Settings
+from gym_switchmaze import Settings, Transition
 from gym_switchmaze.runtime import checks
+from gym_switchmaze.runtime.checks import at
 from gym_switchmaze.scenario.settings import OBSERVATIONS
-from switchmaze_bench.spec.grids import at, check_distinct, checked_name, grid, labelled
-from switchmaze_bench.spec.parts import NO_REACTION, SB3_AGENTS, Choice
+from switchmaze_agents import Reaction
+from switchmaze_bench.spec.grids import check_distinct, checked_name, grid, labelled
+from switchmaze_bench.spec.parts import LEARNER, NO_REACTION, SB3_AGENTS, Choice
 from switchmaze_bench.spec.scenario_tables import Scenario, scenarios_of
 from switchmaze_bench.spec.schema import ExperimentFile, read_toml, validated
-from switchmaze_detectors import DETECTORS
+from switchmaze_bench.spec.worlds import World, spaces_of
+from switchmaze_detectors import DETECTORS, Detector
 from switchmaze_detectors.watching.ownership import checked_detectors
 
 #: Rows of runs.csv, which are held in memory.
@@ -103,26 +108,35 @@ class Experiment:
             return found
 
         detectors = map(_swept, file.detectors) if file.false_alarm_budget else file.detectors
+        usual = "sga" if all(scenario.for_sga for scenario in scenarios) else LEARNER
+        agents = file.agents or [{"name": usual}]
         experiment = cls(
             file.runs,
             file.seed,
             file.control and bool(file.detectors),
             file.false_alarm_budget if file.detectors else [],
             scenarios,
-            choices("agents", file.agents, lambda choice: _check_agent(choice, scenarios)),
+            choices("agents", agents, lambda choice: _check_agent(choice, scenarios)),
             [*map(_owned_up, choices("detectors", [*detectors], _check_detector))],
             choices("reactions", file.reactions, lambda choice: choice.reaction(0)),
         )
         if not file.detectors and any(one.name != NO_REACTION for one in experiment.reactions):
             raise ValueError("reactions: a reaction needs a detector, and detectors is empty")
+        for scenario in scenarios:
+            with at(f"the scenario {scenario.name!r}"):
+                _check_listeners(experiment, scenario.worlds[0])
         rows = file.runs * len(scenarios) * len(experiment.agents) * len(experiment.reactions)
         if (rows := rows * max(len(experiment.detectors), 1)) > MAX_ROWS:
             raise ValueError(f"this experiment has {rows:,} rows of results; at most {MAX_ROWS:,}")
         return experiment
 
 
-def seen_by(agent: Choice, maze: Settings) -> Settings:
-    return replace(maze, observation=agent.observation or maze.observation)
+def seen_by(agent: Choice, world: World) -> World:
+    if agent.observation is None:
+        return world
+    if not isinstance(world, Settings):
+        raise ValueError("observation chooses what an agent sees of the maze, and of no other env")
+    return replace(world, observation=agent.observation)
 
 
 def _choices(table: dict[str, Any], folder: Path, is_agent: bool) -> list[Choice]:
@@ -162,13 +176,35 @@ def _owned_up(choice: Choice) -> Choice:
 
 
 def _check_agent(choice: Choice, scenarios: list[Scenario]) -> None:
-    if choice.name in SB3_AGENTS:
-        from switchmaze_agents.sb3 import check_hyperparameters
-
-        timed = all(scenario.lengths.steps for scenario in scenarios)
-        check_hyperparameters(choice.name, choice.parameters, timed)
-        return
+    checked = set()
     for scenario in scenarios:
-        agent = choice.agent(seen_by(choice, scenario.mazes[0]), 0)
-        if not (hasattr(agent, "act") and hasattr(agent, "learn")):
-            raise ValueError(f"{choice.label} needs the methods act(obs) and learn(transition)")
+        world, timed = seen_by(choice, scenario.worlds[0]), bool(scenario.lengths.steps)
+        spaces = spaces_of(world)
+        if (kind := (repr(spaces), timed, type(world), bool(world.phases))) in checked:
+            continue
+        checked.add(kind)
+        with at(f"in the scenario {scenario.name!r}") if len(scenarios) > 1 else nullcontext():
+            if choice.name in SB3_AGENTS:
+                from switchmaze_agents.sb3 import check_hyperparameters
+
+                check_hyperparameters(choice.name, choice.parameters, timed, world)
+            elif not {"act", "learn"} <= {*dir(choice.agent(spaces, 0))}:
+                raise ValueError(f"{choice.label} needs the methods act(obs) and learn(transition)")
+
+
+def _check_listeners(experiment: Experiment, world: World) -> None:
+    """Show one step to the built-in parts, which refuse what they cannot read."""
+    if isinstance(world, Settings):
+        return
+    with world.make() as env:
+        obs, _ = env.reset(seed=0)
+        action = env.action_space.sample()
+        step = Transition(obs, action, 0.0, env.step(action)[0], False, False)
+    for choice in experiment.detectors:
+        if isinstance(detector := choice.detector(0), Detector) and not detector.uses_weights:
+            with at(choice.label):
+                detector.update(step)
+    for choice in experiment.reactions:
+        if isinstance(reaction := choice.reaction(0), Reaction):
+            with at(choice.label):
+                reaction.update(step, 0, SimpleNamespace(weights=[0.0]))

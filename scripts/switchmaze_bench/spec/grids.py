@@ -2,8 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from itertools import product
 from typing import Any
 
@@ -47,12 +46,3 @@ def check_distinct(key: str, labels: list[str]) -> None:
         if label in seen:
             raise ValueError(f"{key} lists {label!r} twice")
         seen.add(label)
-
-
-@contextmanager
-def at(place: str) -> Iterator[None]:
-    """Say where in the experiment an error came from."""
-    try:
-        yield
-    except (ValueError, TypeError, ImportError, OSError) as error:
-        raise ValueError(f"{place}: {error}") from error

@@ -12,16 +12,18 @@ from typing import Any
 
 import gymnasium as gym
 
-from gym_switchmaze import Settings
-from gym_switchmaze.engine.observations import observation_space
 from gym_switchmaze.runtime import checks
-from switchmaze_agents import AGENTS, REACTIONS
+from switchmaze_agents import AGENTS, REACTIONS, PolicySearch, QLearning
+from switchmaze_agents.spaces import is_binary, state_count
 from switchmaze_detectors import DETECTORS
 from switchmaze_detectors.river_adapter import River, river_class
 
-SB3_AGENTS = ("ppo", "a2c", "dqn")
+SB3_AGENTS = ("ppo", "a2c", "dqn", "sac", "td3")
+#: Stands for whichever of the simple learners takes the env's spaces.
+LEARNER = "learner"
 NO_REACTION = "none"
 RIVER = "river:"
+Spaces = tuple[gym.Space, gym.Space]
 
 
 @dataclass(frozen=True)
@@ -39,9 +41,12 @@ class Choice:
     #: For an agent: the observation kind that it takes in place of the scenario's.
     observation: str | None = None
 
-    def agent(self, maze: Settings, seed: int) -> Any:
-        kind = self._class("agent", AGENTS, *SB3_AGENTS)
-        return self._build(kind, seed, observation_space(maze), gym.spaces.Discrete(4))
+    def agent(self, spaces: Spaces, seed: int) -> Any:
+        observations, actions = spaces
+        countable = state_count(observations) or is_binary(observations)
+        tabular = countable and isinstance(actions, gym.spaces.Discrete)
+        plain = {PolicySearch.name: PolicySearch, LEARNER: QLearning if tabular else PolicySearch}
+        return self._build(self._class("agent", AGENTS | plain, *SB3_AGENTS), seed, *spaces)
 
     def detector(self, seed: int) -> Any:
         if not str(self.name).startswith(RIVER):
@@ -70,7 +75,7 @@ class Choice:
         if not colon:
             allowed = [*built_in, *others, "module:Class"]
             return built_in[checks.one_of(f"the {role}'s name", self.name, allowed)]
-        module = _import(module_name, self.folder)
+        module = import_beside(module_name, self.folder)
         if not hasattr(module, class_name):
             raise ValueError(f"the module {module_name} has no class {class_name!r}")
         return getattr(module, class_name)
@@ -95,7 +100,7 @@ def _construct(
     )
 
 
-def _import(name: str, folder: Path) -> Any:
+def import_beside(name: str, folder: Path) -> Any:
     """A module beside the experiment file, or else an installed one."""
     if str(folder) not in sys.path:
         sys.path.append(str(folder))

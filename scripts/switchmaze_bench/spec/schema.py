@@ -44,6 +44,7 @@ class Lengths(BaseModel):
     warm_up: Count | None = None
     grace: Annotated[float, Field(ge=0)] | None = None
     recovery_factor: Annotated[float, Field(ge=1, allow_inf_nan=False)] | None = None
+    target_return: Annotated[float, Field(allow_inf_nan=False)] | None = None
 
     def terms(self) -> Terms:
         return Terms(**self.model_dump(include={*vars(Terms())}, exclude_none=True))
@@ -56,7 +57,7 @@ class ExperimentFile(Lengths):
     false_alarm_budget: Annotated[
         list[Annotated[float, Field(gt=0, allow_inf_nan=False)]], BeforeValidator(_listed)
     ] = []
-    agents: Annotated[Entries, Field(min_length=1)] = [{"name": "sga"}]
+    agents: Annotated[Entries, Field(min_length=1)] | None = None
     detectors: Entries = [{"name": "auto"}]
     reactions: Annotated[Entries, Field(min_length=1)] = [{"name": "none"}]
     scenarios: Annotated[Entries, Field(min_length=1)] = [{"name": "paper-1"}]

@@ -1,48 +1,75 @@
-"""Benchmark suites: frozen sets of changing mazes, split into development and test mazes.
+"""Benchmark suites: frozen sets of changing worlds, split into development and test worlds.
 
-A suite's file never changes once released; a new selection gets a new version.
-`switchmaze_bench.suites.search` holds the seeded search that made the files.
+A suite's file never changes once released; a new selection gets a new version. The seeded
+programs that made the files are `search` and `draw`, beside this one.
 """
 
 import json
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, ClassVar
 
 from gym_switchmaze import Settings
 from gym_switchmaze.runtime import checks
-from gym_switchmaze.scenario.settings import TIMING
+from gym_switchmaze.scenario.schedule import TIMING
 
-HORIZON = 5000
 SPLITS = ("dev", "test")
+Table = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Suite:
+    """Mazes whose walls move."""
+
     description: str
     maze_file: str
-    keywords: dict[str, Any]
+    keywords: Table
     episodes: int
 
+    terms: ClassVar[Table] = {"horizon": 5000}
+
+    @property
+    def length(self) -> Table:
+        return {"episodes": self.episodes}
+
+    def tables(self, split: str, change: str | None, overrides: Table) -> list[Table]:
+        """Each world of a split, or of one kind of `change`, as the keys of a scenario."""
+        keywords = _overridden(self.keywords, overrides)
+        return [keywords | {"layouts": each} for each in self.entries(split, change)]
+
     def mazes(self, split: str, change: str | None = None, **overrides: Any) -> list[Settings]:
-        """The mazes of a split, or only those with one kind of `change`."""
-        entries = self.entries(split, change)
-        keywords = dict(self.keywords)
-        if overrides.keys() & TIMING:
-            keywords |= dict.fromkeys(TIMING)
-        return [Settings.of(**keywords | overrides, layouts=each) for each in entries]
+        return [Settings.of(**each) for each in self.tables(split, change, overrides)]
 
     def entries(self, split: str, change: str | None = None) -> list[list[list[str]]]:
         """Each maze's layouts, as rows."""
-        entries = _read(self.maze_file)[checks.one_of("split", split, SPLITS)]
-        if change is not None:
-            checks.one_of("change", change, sorted({entry["change"] for entry in entries}))
-        chosen = (entry for entry in entries if change in (None, entry["change"]))
+        chosen = _entries(self.maze_file, split, change)
         return [[layout.split() for layout in entry["layouts"]] for entry in chosen]
 
 
-SUITES: dict[str, Suite] = {
+@dataclass(frozen=True)
+class Cases:
+    """Worlds of several kinds, each with its own phases and schedule."""
+
+    description: str
+    file: str
+    steps: int
+
+    terms: ClassVar[Table] = {"horizon": 2000, "warm_up": 0}
+
+    @property
+    def length(self) -> Table:
+        return {"steps": self.steps}
+
+    @property
+    def changes(self) -> list[str]:
+        return [*dict.fromkeys(entry["change"] for entry in _entries(self.file, "dev", None))]
+
+    def tables(self, split: str, change: str | None, overrides: Table) -> list[Table]:
+        return [_overridden(entry, overrides) for entry in _entries(self.file, split, change)]
+
+
+SUITES: dict[str, Suite | Cases] = {
     "abrupt-v1": Suite(
         "SGA learns the first layout, and the switch at least triples its episodes",
         "abrupt-v1.json",
@@ -73,14 +100,41 @@ SUITES: dict[str, Suite] = {
         {"switch_at": [1500]},
         episodes=1900,
     ),
+    "odds-v1": Cases(
+        "Odds, rewards and controls change, early or late, in mazes, toy text and bandits",
+        "odds-v1.json",
+        steps=25_000,
+    ),
+    "physics-v1": Cases(
+        "Small and large changes in classic control, with and without sensor noise",
+        "physics-v1.json",
+        steps=15_000,
+    ),
+    "robots-v1": Cases(
+        "Mass, friction, gravity or motors change by about 30% in MuJoCo",
+        "robots-v1.json",
+        steps=24_000,
+    ),
 }
 #: A name without a version means the newest.
 NEWEST = {name.rpartition("-v")[0]: name for name in SUITES}
 
 
-def suite(name: str) -> Suite:
+def suite(name: str) -> Suite | Cases:
     checks.one_of("suite", name, [*NEWEST, *SUITES])
     return SUITES[NEWEST.get(name, name)]
+
+
+def _entries(file: str, split: str, change: str | None) -> list[Table]:
+    entries = _read(file)[checks.one_of("split", split, SPLITS)]
+    if change is not None:
+        checks.one_of("change", change, sorted({entry["change"] for entry in entries}))
+    return [entry for entry in entries if change in (None, entry["change"])]
+
+
+def _overridden(keywords: Table, overrides: Table) -> Table:
+    replaced = TIMING if overrides.keys() & TIMING else ()
+    return {key: value for key, value in keywords.items() if key not in replaced} | overrides
 
 
 @cache

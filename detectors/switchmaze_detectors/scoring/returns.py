@@ -1,0 +1,69 @@
+"""Returns on each side of a switch, and the regret from it to the next."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gym_switchmaze.rules import Array
+from switchmaze_detectors.watching.history import RECENT_EPISODES, Episodes, History
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+OPTIMUM = "optimum"
+
+
+def return_columns(history: History, recent: Episodes, best: Array | None) -> list[dict[str, Any]]:
+    """For each switch. `recent` ends with the run's episodes; `best` adds the unfinished one."""
+    returns, count = recent.returns, len(recent.returns)
+    starts = np.array(history.first_episodes(), np.int64) + count - len(history.episode_ends)
+    stops = np.append(starts[1:], count)
+    sums = np.append(0, np.nan_to_num(returns).cumsum())
+    if not len(starts) or np.isnan(returns).any():
+        return [{} for _ in starts]
+
+    def mean(first: Array, stop: Array) -> Array:
+        return (sums[stop] - sums[first]) / np.where(stop > first, stop - first, np.nan)
+
+    earliest = np.maximum(starts - RECENT_EPISODES, np.append(0, starts[:-1]))
+    columns = {
+        "return_before": mean(earliest, starts),
+        "return_after": mean(starts, np.minimum(starts + RECENT_EPISODES, stops)),
+    }
+    # An agent that is stuck for good would otherwise have no regret.
+    unfinished = history.steps - history.episode_ends.max(initial=0)
+    if unfinished > recent.lengths[-RECENT_EPISODES:].max(initial=0):
+        sums = np.append(sums, sums[-1] + history.open_return)
+        stops[-1] += 1
+    columns |= {"episodes_counted": stops - starts, "return_mean": mean(starts, stops)}
+    if best is not None:
+        totals, unknown = (np.append(0, x.cumsum()) for x in (np.nan_to_num(best), np.isnan(best)))
+        lost = totals[stops] - totals[starts] - (sums[stops] - sums[starts])
+        known = (stops > starts) & (unknown[stops] == unknown[starts])
+        columns["regret"] = np.where(known, lost, np.nan)
+    rows = zip(*(values.tolist() for values in columns.values()), strict=True)
+    return [{name: x for name, x in zip(columns, row, strict=True) if x == x} for row in rows]
+
+
+def with_regret(switches: "pd.DataFrame", alike: list[str]) -> "pd.DataFrame":
+    """Where no optimum is known, measure regret from the best arm's mean return.
+
+    Rows that agree in the columns `alike` are about the same switch of the same world.
+    """
+    switches = switches.assign(
+        regret_against=switches["regret"].notna().map({True: OPTIMUM, False: None})
+    )
+    rows = switches[switches["regret"].isna() & switches["return_mean"].notna()]
+    if rows.empty:
+        return switches
+    arm = [*alike, "agent", "reaction", "detector"]
+    counts = rows["episodes_counted"].astype(float)
+    totals = rows[arm].assign(total=rows["return_mean"] * counts, count=counts).groupby(arm).sum()
+    means = (totals["total"] / totals["count"]).rename("best").reset_index()
+    leaders = means.loc[means.groupby(alike)["best"].idxmax()].set_index(alike)
+    steered = leaders["agent"] + ", " + leaders["reaction"] + " on " + leaders["detector"]
+    leaders["name"] = "best arm: " + leaders["agent"].where(leaders["reaction"] == "none", steered)
+    rows = rows.join(leaders[["best", "name"]], on=alike)
+    switches.loc[rows.index, "regret"] = (rows["best"] - rows["return_mean"]) * counts
+    switches.loc[rows.index, "regret_against"] = rows["name"]
+    return switches
