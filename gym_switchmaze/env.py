@@ -172,7 +172,8 @@ class SwitchMazeEnv(gym.Env):
     @property
     def odds(self) -> Odds:
         """The slip, sensor noise and rewards that are in force."""
-        return self._world.odds_of(0) if self._started else self._world.odds
+        odds = self._world.odds_of(0) if self._started else self._world.odds
+        return Odds(*(getattr(odds, name) for name in Odds._fields))
 
     @property
     def position(self) -> Cell:
@@ -219,9 +220,8 @@ class SwitchMazeEnv(gym.Env):
             return _VIEW_ROWS[symbol].copy()
         if self._settings.observation == "position":
             return symbol
-        return decode(
-            self._settings, np.array([symbol]), self._world.noise, [self.odds.sensor_noise]
-        )[0]
+        chance = self._world.odds_of(0).sensor_noise
+        return decode(self._settings, np.array([symbol]), self._world.noise, [chance])[0]
 
     def _rewind(self, seed: int) -> None:
         self._rewinds.note_rewind(self._settings.schedule, self.steps > 0, self.record.news > 0)

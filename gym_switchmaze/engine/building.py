@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -68,7 +69,7 @@ def request_switch(world: World, lane: int, layout: int | None) -> None:
 def chosen_phase(asked: int | None, present: int, count: int) -> int:
     if asked is None:
         return (present + 1) % count
-    return checks.whole("the index of a layout or phase", asked, 0, count - 1)
+    return checks.whole("the index of a phase or layout", asked, 0, count - 1)
 
 
 def resuming_clocks(world: World) -> Array:
@@ -76,14 +77,30 @@ def resuming_clocks(world: World) -> Array:
 
 
 def for_interpreter(state: Any) -> Any:
-    """The same state in containers that Python indexes about twice as fast as NumPy arrays."""
+    """The same state in objects and lists, which Python reads faster than tuples and arrays."""
     if hasattr(state, "_fields"):
-        return type(state)(*map(for_interpreter, state))
+        return _with_slots(type(state), [*map(for_interpreter, state)])
     if isinstance(state, np.ndarray) and state.ndim == 2:
         return state.tolist()
     if isinstance(state, np.ndarray) and state.ndim == 1:
         return state.tolist() if state.size < 10_000 else array(state.dtype.char, state.tobytes())
     return state
+
+
+def _with_slots(kind: Any, values: list[Any]) -> Any:
+    state = _class_with_slots(kind)()
+    for name, value in zip(kind._fields, values, strict=True):
+        setattr(state, name, value)
+    return state
+
+
+@cache
+def _class_with_slots(kind: Any) -> type:
+    def reduced(state: Any) -> Any:
+        return _with_slots, (kind, [getattr(state, name) for name in kind._fields])
+
+    methods = {name: each for name, each in vars(kind).items() if name[0] != "_" and callable(each)}
+    return type(kind.__name__, (), {"__slots__": kind._fields, "__reduce__": reduced, **methods})
 
 
 def _counters(kind: Any, lanes: int) -> dict[str, Array]:

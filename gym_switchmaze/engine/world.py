@@ -77,8 +77,8 @@ class World(NamedTuple):
         return odds_in(self.phases.now[lane]) if self.phased else self.odds
 
     def is_calm(self, lanes: int) -> bool:
-        """Whether the next step of the first `lanes` involves no phases, noise, switch or ghost."""
-        eventful = self.phased or self.odds.slip > 0 or self.odds.sensor_noise > 0
+        """Whether the next step of the first `lanes` involves no phases, switch or ghost."""
+        eventful = self.phased
         for lane in range(lanes):
             eventful |= (self.timetable.clock[lane] >= self.alert[lane]) | (
                 self.ghost[lane] != NONE
@@ -97,21 +97,19 @@ class World(NamedTuple):
         timetable.clock[lane] += timetable.step_tick
         self.steps[lane] += 1
         odds, move = self.odds, action
-        if not calm:
-            if self.phased:
-                odds, move = self.odds_of(lane), self.phases.moves[self.phase[lane]][action]
-            if odds.slip:
-                draw = uniform(self.noise, lane)
-                if draw < odds.slip:
-                    action, move = NONE, min(int(draw / odds.slip * 4), 3)
+        if not calm and self.phased:
+            odds, move = self.odds_of(lane), self.phases.moves[self.phase[lane]][action]
+        if odds.slip:
+            draw = uniform(self.noise, lane)
+            if draw < odds.slip:
+                action, move = NONE, min(int(draw / odds.slip * 4), 3)
         origin = self.site[lane]
         site, reward, at_goal = self.move(origin, move, self.goal[lane], odds)
         self.site[lane] = site
-        if not calm:
-            if self.ghost[lane] != NONE:
-                self.follow_ghost(lane, action, move, origin, reward, at_goal)
-            if odds.sensor_noise:
-                return self.observe(lane, site, odds.sensor_noise), reward, at_goal, switched
+        if not calm and self.ghost[lane] != NONE:
+            self.follow_ghost(lane, action, move, origin, reward, at_goal)
+        if odds.sensor_noise:
+            return self.observe(lane, site, odds.sensor_noise), reward, at_goal, switched
         return self.symbols[site], reward, at_goal, switched
 
     def move(self, origin: int, move: int, goal: int, odds: Odds) -> tuple[int, float, bool]:
@@ -125,7 +123,9 @@ class World(NamedTuple):
         flips = 0
         if chance:
             draw, keep = uniform(self.noise, lane), 1 - chance
-            if self.viewed and draw >= keep**8:
+            clear = keep * keep
+            clear *= clear
+            if self.viewed and draw >= clear * clear:
                 width = 1.0  # one draw decides all 8 cells, each by splitting what is left of it
                 for _ in range(8):
                     flipped = draw >= width * keep

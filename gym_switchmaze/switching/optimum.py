@@ -10,6 +10,7 @@ from gym_switchmaze.switching.disturbance import Disturbance
 
 #: Without a time limit, values that still move after this many steps are taken to be unbounded.
 MOST_SWEEPS = 20_000
+READS = "P", "initial_state_distrib", "fickle_passenger"
 
 
 def best_return(env: Mapping[str, Any], disturbance: Disturbance, time_limit: int | None) -> float:

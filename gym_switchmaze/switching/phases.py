@@ -1,7 +1,7 @@
 """Checks the phases of any env, and puts the env into them."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -44,6 +44,7 @@ class Phases:
                 self.changes.append(self._checked(phase, env))
                 keywords = self._keywords(self.changes[-1].values)
                 self._built[repr(keywords)] = self._build(keywords)
+        self._twins.trust()
         self.disturbance = self._old_disturbance = Disturbance()
         self._change = Change({})
         self._now: Values = {}
@@ -90,12 +91,14 @@ class Phases:
         """For an env that has been made again."""
         self._write(self._now)
 
-    def tables(self, phase: int) -> Values | None:
-        """The env's attributes in a phase, if they can be known without entering it."""
+    def values_in(self, phase: int, names: Iterable[str]) -> Values | None:
+        """At least those attributes in a phase, if they can be known without entering it."""
         change = self.changes[phase]
         if change.function or any("." in key or "[" in key for key in change.values):
             return None
-        return vars(self._core) | self._made | self._attributes(change.values)
+        # Not vars(): asking for an object's dict slows all its steps by a tenth in Python 3.11.
+        own = {name: getattr(self._core, name) for name in names if hasattr(self._core, name)}
+        return own | self._made | self._attributes(change.values)
 
     def _value(self, values: Values, key: str) -> Any:
         made = self._twins.keywords.get(key) if key in self._late else self._made[key]

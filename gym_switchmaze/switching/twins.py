@@ -25,10 +25,14 @@ class Twins:
         self._given = dict(core.spec.kwargs) if core.spec else {}
         # A lake's map may have been drawn at random.
         recalled = self.keywords.keys() if core.spec is None else {"desc"} & self.keywords.keys()
-        self._given |= {name: vars(core)[name] for name in recalled & vars(core).keys()}
+        self._given |= {name: getattr(core, name) for name in recalled if hasattr(core, name)}
         self.keywords |= self._given
-        self._unsure = dict(vars(core)) if core.spec is None else {}
+        self._unsure = core if core.spec is None else None
         self._plain: dict[str, Any] | None = None
+
+    def trust(self) -> None:
+        """From here on the env may have left the state in which it was made."""
+        self._unsure = None
 
     def differences(self, keywords: Mapping[str, Any]) -> dict[str, Any]:
         """The attributes that these keywords change, with their new values."""
@@ -40,8 +44,8 @@ class Twins:
             for name, value in self._attributes(keywords).items()
             if name not in plain or _differ(plain[name], value)
         }
-        for name in changed.keys() & self._unsure.keys() & plain.keys():
-            if _differ(plain[name], self._unsure[name]):
+        for name in changed.keys() & plain.keys() if self._unsure else ():
+            if _differ(plain[name], getattr(self._unsure, name, None)):
                 raise ValueError(
                     f"changing {', '.join(keywords)} needs the keywords that the env was made "
                     "with, which it has not kept; make it with gym.make"

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
-from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
@@ -16,7 +15,7 @@ from gym_switchmaze.env import SwitchMazeEnv
 from gym_switchmaze.runtime import checks
 from gym_switchmaze.runtime.rng import Purpose, stream
 from gym_switchmaze.scenario.schedule import SEED_ONCE, SUSPICIOUS_REWINDS, RewindWatch, Schedule
-from gym_switchmaze.switching.optimum import best_return
+from gym_switchmaze.switching.optimum import READS, best_return
 from gym_switchmaze.switching.outline import Outline, keeps_returns, layers_of
 from gym_switchmaze.switching.phases import Phases
 
@@ -79,11 +78,12 @@ class Switching(gym.Wrapper, gym.utils.RecordConstructorArgs):
         gym.utils.RecordConstructorArgs.__init__(self, phases=phases, **self.schedule.keywords())
         gym.Wrapper.__init__(self, env)
         self._timetable: Timetable = for_interpreter(Timetable.allocate(self.schedule, 1, False))
-        self._clock, self._tick = self._timetable.clock, self._timetable.step_tick
         self._rewinds = RewindWatch(SUSPICIOUS_REWINDS, SEED_ONCE)
         self._actions = deepcopy(env.action_space)  # sampling the env's own would disturb an agent
         self._started = self.shared_clock = False
         self._seed_offset = self._episodes = self._episode_start = 0
+        self._calm_until = self._counted = 0  # steps with nothing to do, and on the clock
+        self._outline: Outline | None = None
         self._requested: int | None = None
         self._noisy = self._disturbed = False
         #: The index of the present phase, and the steps since the last seeded reset.
@@ -111,34 +111,28 @@ class Switching(gym.Wrapper, gym.utils.RecordConstructorArgs):
             self._rewinds.note_progress()
         if self.steps > self._episode_start:
             self._episodes, self._episode_start = self._episodes + 1, self.steps
-            self._clock[0] += not self._timetable.on_steps
-        switched = self._switch_if_due(at_reset=True)
+            self._timetable.clock[0] += not self._timetable.on_steps
+        calm = self.steps < self._calm_until and self._timetable.on_steps
+        switched = not calm and self._switch_if_due(at_reset=True)
         obs, info = self.env.reset(seed=seed, options=options)
         if self._noisy:
             obs = self._phases.disturbance.blurred(obs, self.observation_space, self._noise)
-        return obs, {
-            **info,
-            "phase": self.phase,
-            "switched": switched or info.get("switched", False),
-        }
+        return obs, _merged(info, {"phase": self.phase, "switched": switched})
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        if not self._started:
-            raise gym.error.ResetNeeded("call reset() before step()")
-        switched = self._clock[0] >= self._alert and self._switch_if_due(at_reset=False)
-        step = self._disturbed_step if self._disturbed else self.env.step
-        obs, reward, terminated, truncated, info = step(action)
-        self._clock[0] += self._tick
+        if self.steps >= self._calm_until:
+            return self._eventful_step(action)
+        obs, reward, terminated, truncated, info = self.env.step(action)
         self.steps += 1
-        info = {**info, "phase": self.phase, "switched": switched or info.get("switched", False)}
-        return obs, reward, terminated, truncated, info
+        truth = {"phase": self.phase, "switched": False}
+        return obs, reward, terminated, truncated, _merged(info, truth) if info else truth
 
     def switch(self, phase: int | None = None) -> None:
         """At the next step or reset, switch to a phase's index, or else to the next phase."""
         if not self._started:
             raise gym.error.ResetNeeded("call reset() before switch()")
         self._requested = chosen_phase(phase, self.phase, len(self._phases.changes))
-        self._alert = 0
+        self._calm_until = self._alert = 0
 
     @property
     def switches(self) -> tuple[Switch, ...]:
@@ -150,17 +144,22 @@ class Switching(gym.Wrapper, gym.utils.RecordConstructorArgs):
         """The schedule's clock. Pass it as `start_at` to resume from here."""
         if not self._started:
             return self.schedule.start_at
+        self._advance_clock()
         return int(self._timetable.resuming(np.array([self.steps > self._episode_start]))[0])
 
-    @cached_property
+    @property
     def settings(self) -> Outline:
         """What scoring needs to know."""
+        self._outline = self._outline or self._outlined()
+        return self._outline
+
+    def _outlined(self) -> Outline:
         core, spec, phases = self.unwrapped, self.env.spec, self._phases
         name = spec.id if spec else type(core).__name__
         limits = [each._max_episode_steps for each in layers_of(self) if type(each) is _TIME_LIMIT]
         best = []
         for index, change in enumerate(phases.changes):
-            tables = phases.tables(index) if keeps_returns(self.env, core) else None
+            tables = phases.values_in(index, READS) if keeps_returns(self.env, core) else None
             value = best_return(tables or {}, change.disturbance, min(limits, default=None))
             best.append(None if math.isnan(value) else value)
         worlds = tuple(repr((name, spec and spec.kwargs, each)) for each in phases.changes)
@@ -173,7 +172,10 @@ class Switching(gym.Wrapper, gym.utils.RecordConstructorArgs):
         if isinstance(self.unwrapped, gym.utils.EzPickle):  # it comes back as it was made
             self._phases.reapply()
 
-    def _disturbed_step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+    def _eventful_step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        if not self._started:
+            raise gym.error.ResetNeeded("call reset() before step()")
+        switched = self.steps >= self._alert and self._switch_if_due(at_reset=False)
         now = self._phases.disturbance
         if now.action_map is not None:
             action = now.mapped(action, self._actions)
@@ -184,7 +186,13 @@ class Switching(gym.Wrapper, gym.utils.RecordConstructorArgs):
             obs = now.blurred(obs, self.observation_space, self._noise)
         if now.reward_scale != 1:
             reward = now.reward_scale * float(reward)
+        self.steps += 1
+        info = _merged(info, {"phase": self.phase, "switched": switched})
         return obs, reward, terminated, truncated, info
+
+    def _advance_clock(self) -> None:
+        self._timetable.clock[0] += self._timetable.step_tick * (self.steps - self._counted)
+        self._counted = self.steps
 
     def _rewind(self, seed: int) -> None:
         self._rewinds.note_rewind(self.schedule, self.steps > 0, self.record.news > 0)
@@ -196,13 +204,14 @@ class Switching(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._phases.approach(1.0, True)
         if timetable.ramp_share(0) < 1:
             self._phases.enter(self.phase)
-        self.steps = self._episodes = self._episode_start = 0
+        self.steps = self._counted = self._calm_until = self._episodes = self._episode_start = 0
         self._requested = None
         self._started, self._moving, self.record = True, True, SwitchRecord()
 
     def _switch_if_due(self, at_reset: bool) -> bool:
         """A phase that differs in a constructor's keyword waits for a reset."""
         timetable, phases, switched = self._timetable, self._phases, False
+        self._advance_clock()
 
         def enter(phase: int) -> bool:
             if not at_reset and phases.needs_reset(phase):
@@ -232,21 +241,28 @@ class Switching(gym.Wrapper, gym.utils.RecordConstructorArgs):
             self._disturbed = bool(
                 self._noisy or now.action_map or now.slip or now.reward_scale != 1
             )
-        self._alert = timetable.due[0] if timetable.on_steps else NEVER
+        ticks = timetable.due[0] - timetable.clock[0]
+        self._alert = self.steps - ticks // -timetable.step_tick if timetable.on_steps else NEVER
         if self._requested is not None or (self._moving and timetable.on_steps):
             self._alert = 0
+        self._calm_until = 0 if self._disturbed else self._alert
         return switched
+
+
+def _merged(info: Mapping[str, Any], truth: dict[str, Any]) -> dict[str, Any]:
+    """The env inside may report switches of its own."""
+    return {**info, **truth, "switched": truth["switched"] or info.get("switched", False)}
 
 
 def share_clock(copies: Sequence[Switching]) -> None:
     """Let one clock count for copies that step together, and whose seeds count up by one."""
     for index, each in enumerate(copies):
         each.shared_clock, each._seed_offset = True, index
-        if each._timetable.on_steps:
-            each._tick = len(copies)
+        timetable: Any = each._timetable
+        if timetable.on_steps:
+            timetable.step_tick = len(copies)
         else:
-            each._clock = copies[0]._clock
-            each._timetable = each._timetable._replace(clock=each._clock)
+            timetable.clock = copies[0]._timetable.clock
 
 
 #: The envs that keep a schedule, and a record of their switches.
