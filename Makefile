@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: reproduce test lint speed leaderboard
+.PHONY: reproduce test lint speed leaderboard contest ablation
 
 reproduce: .venv/installed
 	.venv/bin/switchmaze reproduce
@@ -18,6 +18,12 @@ speed: .venv-peers/installed
 
 leaderboard: .venv-dev/installed
 	.venv-dev/bin/python -m switchmaze_bench.commands.leaderboard results/leaderboard docs/leaderboard.md
+
+contest: .venv-dev/installed
+	.venv-dev/bin/python -m switchmaze_bench.commands.contest docs/contest.md
+
+ablation: .venv-dev/installed
+	.venv-dev/bin/python -m switchmaze_bench.commands.ablation
 
 .venv/installed: setup.cfg
 	$(PYTHON) -m venv .venv

@@ -10,6 +10,7 @@ from gym_switchmaze import rendering
 from gym_switchmaze.engine.building import (
     build_world,
     for_interpreter,
+    position_of,
     request_switch,
     resuming_clocks,
     seed_noise,
@@ -240,10 +241,6 @@ def info_of(settings: Settings, phase: Any, switched: Any, success: Any) -> dict
     """For one copy, or in arrays for many."""
     layout = 0 * phase if settings.shares_layout else phase
     return {"layout": layout, "phase": phase, "switched": switched, "is_success": success}
-
-
-def position_of(settings: Settings, world: World, lane: int) -> Cell:
-    return divmod(int(world.site[lane]) % world.cells, settings.shape[1])
 
 
 def draw_lane(settings: Settings, world: World, lane: int, mode: str) -> Any:

@@ -124,6 +124,10 @@ class SwitchMazeVectorEnv(VectorEnv):
             draw_lane(self.settings, world, lane, self.render_mode) for lane in range(self.num_envs)
         )
 
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        """Each copy's `layout`, `phase`, `position`, `clock`, `steps` or `switches`."""
+        return tuple(self._copies.each(name))
+
     @property
     def settings(self) -> Settings:
         return self._copies.settings

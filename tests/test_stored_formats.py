@@ -34,7 +34,21 @@ def test_an_agent_continues(name):
 def test_detectors_and_a_reaction_continue():
     detectors = [Detector.load(FORMAT_1 / f"{name}.npz") for name in EXPECTED["detectors"]]
     agent, recall = Agent.load(FORMAT_1 / "sga.npz"), Reaction.load(FORMAT_1 / "recall.npz")
-    assert go_on(agent, detectors, recall) == EXPECTED["watched"]
+    watched = go_on(agent, detectors, recall)
+    # These two are migrated to a newer method, which need not alarm on the very same steps.
+    migrated = {name: watched[name] for name in ("surprise", "auto")}
+    assert watched == EXPECTED["watched"] | migrated
+    assert all(100 < alarms[0] <= 400 for alarms in migrated.values())
+
+
+@pytest.mark.parametrize("name", ["surprise", "auto"])
+def test_a_migrated_detector_keeps_its_counts_and_stays_quiet_in_its_maze(name):
+    detector, stored = Detector.load(FORMAT_1 / f"{name}.npz"), np.load(FORMAT_1 / f"{name}.npz")
+    (key,) = (key for key in stored if key.endswith("transitions.words"))
+    assert (detector._state.transitions.records["times"] == stored[key][0, :, 1]).all()
+    env = gym.make("SwitchMaze-v0", scenario="blocking", switch_at=[])
+    history = train(env, Agent.load(FORMAT_1 / "sga.npz"), [detector], steps=20_000, seed=1)
+    assert history.alarms[name].steps.tolist() == []
 
 
 def test_a_planner_solves():

@@ -13,6 +13,7 @@ from switchmaze_detectors.river_adapter import River
 from switchmaze_detectors.scoring.score import score
 from switchmaze_detectors.surprise import Surprise
 from switchmaze_detectors.watching.history import Alarms, History
+from switchmaze_detectors.watching.vector_wrapper import VectorDetectorWrapper
 from switchmaze_detectors.watching.wrapper import DetectorWrapper
 from switchmaze_detectors.weight_cusum import WeightCusum
 
@@ -49,6 +50,7 @@ __all__ = [
     "StepAngle",
     "StepAngleLinear",
     "Surprise",
+    "VectorDetectorWrapper",
     "WeightCusum",
     "WeightVariance",
     "check_detector",

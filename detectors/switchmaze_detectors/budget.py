@@ -12,6 +12,9 @@ from switchmaze_detectors.detector import Detector
 
 #: Evidence that comes less than this many steps after the last belongs to the same alarm.
 ECHO_STEPS = 300
+#: A detector forgets what it has learned only on evidence that chance gives at most once in this
+#: many steps. Otherwise a generous budget would keep it forever relearning, and so slow.
+SURE_STEPS = 20_000.0
 
 
 @rule

@@ -12,7 +12,7 @@ from gym_switchmaze.engine.phases import Odds, Phases
 from gym_switchmaze.engine.timetable import Timetable
 from gym_switchmaze.engine.world import SAFE_BIT, World
 from gym_switchmaze.maze.geometry import BLOCKING_BIT
-from gym_switchmaze.maze.layout import Layout
+from gym_switchmaze.maze.layout import Cell, Layout
 from gym_switchmaze.rules import Array, field_kinds
 from gym_switchmaze.runtime import checks
 from gym_switchmaze.runtime.rng import Purpose, stream
@@ -70,6 +70,10 @@ def chosen_phase(asked: int | None, present: int, count: int) -> int:
     if asked is None:
         return (present + 1) % count
     return checks.whole("the index of a phase or layout", asked, 0, count - 1)
+
+
+def position_of(settings: Settings, world: World, lane: int) -> Cell:
+    return divmod(int(world.site[lane]) % world.cells, settings.shape[1])
 
 
 def resuming_clocks(world: World) -> Array:

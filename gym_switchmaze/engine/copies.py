@@ -7,7 +7,13 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from gym_switchmaze.engine.building import build_world, request_switch, seed_noise
+from gym_switchmaze.engine.building import (
+    build_world,
+    position_of,
+    request_switch,
+    resuming_clocks,
+    seed_noise,
+)
 from gym_switchmaze.engine.events import Switch, switches_in
 from gym_switchmaze.engine.observations import decode
 from gym_switchmaze.engine.timetable import NEVER
@@ -260,6 +266,24 @@ class Copies:
         ends = np.bincount(lanes, minlength=self.count).cumsum()
         by_copy = np.split(rows[np.argsort(lanes, kind="stable")], ends[:-1])
         return tuple(switches_in(events, self.settings.phase_layouts) for events in by_copy)
+
+    def each(self, name: str) -> list[Any]:
+        """Each copy's value of what the single env calls `name`."""
+        world, settings = self.world, self.settings
+        match name:
+            case "settings" | "shared_clock":
+                return [getattr(self, name)] * self.count
+            case "switches":
+                return list(self.switches)
+            case "layout":
+                return [settings.phase_layouts[index] for index in world.phase]
+            case "phase" | "steps":
+                return getattr(world, name).tolist()
+            case "position":
+                return [position_of(settings, world, lane) for lane in range(self.count)]
+            case "clock":
+                return resuming_clocks(world).tolist()
+        raise AttributeError(f"the copies of the maze have no attribute {name!r}")
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_step": None, "_reset": None}

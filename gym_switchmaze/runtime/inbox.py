@@ -29,7 +29,7 @@ class Inbox:
         self.steps = steps = Steps.allocate(weights)._replace(**arrays)
         self.weights = weights.reshape(-1)
         self.obs, self.action, self.alarm = steps.obs.data, steps.action.data, steps.alarm.data
-        self._time, self._episode_start = steps.time.data, steps.episode_start.data
+        self.time, self._episode_start = steps.time.data, steps.episode_start.data
         self._put = partial(_LAYOUT.pack_into, record.view(np.uint8).data, 0)
 
     def feed(
@@ -45,7 +45,7 @@ class Inbox:
         """Run a rule on one more step, with the clock as the compiled loop would have it."""
         ended = 1 if terminated or truncated else 0
         self._put(obs, action, reward, next_obs, ended, terminated, truncated)
-        self._time[0] += 1
+        self.time[0] += 1
         call()
         if ended:
-            self._episode_start[0] = self._time[0]
+            self._episode_start[0] = self.time[0]

@@ -79,6 +79,7 @@ class Part:
         kind = kinds[checks.one_of(f"the part saved in {path}", header.get("name"), kinds)]
         try:
             part = kind._from_description(header)
+            arrays = part._from_format_1(arrays) if header["format"] == 1 else arrays
         except (ArithmeticError, LookupError, MemoryError, TypeError, ValueError) as error:
             raise ValueError(f"{path} is damaged: its settings give {error!r}") from error
         targets = dict(part._arrays())
@@ -106,6 +107,10 @@ class Part:
     def _attributes(self) -> dict[str, Any]:
         transient = ("_state", "_steps", "_inbox", "_calls", "_inputs")
         return {key: value for key, value in vars(self).items() if key not in transient}
+
+    def _from_format_1(self, arrays: dict[str, Array]) -> dict[str, Array]:
+        """Stored arrays, as those that this release keeps."""
+        return arrays
 
     def _change_setting(self, name: str, value: Any) -> None:
         raise AttributeError(f"{name} is fixed once {self.label} is in use; make a new one")

@@ -13,6 +13,23 @@ SYMBOL_BITS = 62
 _LIMIT = 2**SYMBOL_BITS
 
 
+class Fractional(ValueError):
+    def __str__(self) -> str:
+        return f"this needs discrete or binary observations and actions, got {self.args[0]!r}"
+
+
+def exact_symbol_of(obs: Any) -> int:
+    """As `symbol_of`, but fractions are hashed too."""
+    try:
+        return symbol_of(obs)
+    except Fractional:
+        if isinstance(obs, Mapping):
+            obs = tuple(obs[key] for key in sorted(obs))
+        if isinstance(obs, tuple):
+            return symbol_of(tuple(map(exact_symbol_of, obs)))
+        return _hashed((np.asarray(obs, np.float64) + 0.0).tobytes())
+
+
 def symbol_of(obs: Any) -> int:
     """An integer is its own symbol, and element i of a short 0/1 array is bit i.
 
@@ -47,7 +64,7 @@ def _array_symbol(values: Array) -> int:
         raise ValueError(f"an observation must hold finite numbers, got {values!r}")
     whole = values.astype(np.int64)
     if (whole != values).any():
-        raise ValueError(f"this needs discrete or binary observations, got {values!r}")
+        raise Fractional(values)
     if whole.ndim == 0:
         return int(whole)
     if whole.size <= SYMBOL_BITS and not (whole >> 1).any():

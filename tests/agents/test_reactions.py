@@ -87,3 +87,15 @@ def test_recall_cuts_back_a_policy_that_is_stuck():
     changed = [recall.update(STEP, 0, agent) for _ in range(4000)]
     assert changed.count(True) == 1 and changed.index(True) == pytest.approx(600 * 5, rel=0.02)
     assert agent.weights == pytest.approx([1 + 0.4 * 10, 2])
+
+
+@pytest.mark.parametrize("worlds", [[(0.9, 1), (0.5, 1)], [(0.9, 1), (0.9, 1.5)]])
+def test_recall_tells_worlds_apart_by_odds_and_rewards(worlds):
+    agent, recall, rng, found = Foreign(), Recall(), np.random.default_rng(0), []
+    for visit, (chance, pay) in enumerate(worlds * 2):
+        for step in range(1500):
+            transition = Transition(step % 3, 0, pay, int(rng.random() < chance), False, False)
+            recall.update(transition, int(step == 0 and visit > 0), agent)
+        found.append(agent.weights[0])
+        agent.weights = np.full(2, 10.0 + visit)
+    assert found[2:] == [10, 11]

@@ -17,7 +17,16 @@ from gym_switchmaze import Settings, Switch, Transition
 from switchmaze_agents import Recall, Reset, Shrink
 from switchmaze_agents.sb3 import DetectorCallback, check_hyperparameters, make_vec_env, train_sb3
 from switchmaze_agents.sb3.policy import PolicyAgent
-from switchmaze_detectors import EpisodeLength, History, Oracle, River, StepAngle, Surprise, score
+from switchmaze_detectors import (
+    EpisodeLength,
+    History,
+    Oracle,
+    Overdue,
+    River,
+    StepAngle,
+    Surprise,
+    score,
+)
 from switchmaze_detectors.watching.pooling import AlarmPool, SwitchPool, pooled
 
 MAZE = {
@@ -130,7 +139,7 @@ def test_detectors_see_each_copys_raw_transitions(algorithm, kind):
 @pytest.mark.parametrize("make", [make_vec_env, env_util.make_vec_env])
 def test_a_block_of_lanes_alarms_as_separate_detectors_do(make, observation):
     keywords = MAZE | {"switch_at": [350], "observation": observation}
-    detectors = [Surprise(), EpisodeLength(window=2, level=0.5)]
+    detectors = [Overdue(), EpisodeLength(window=2, level=0.5)]
     recorder = Recorder()
     callback = DetectorCallback([*copy.deepcopy(detectors), recorder])
     env = make("SwitchMaze-v0", 3, env_kwargs=keywords)
@@ -170,12 +179,11 @@ def test_copies_that_switch_at_their_own_resets_share_each_switch():
 
 def test_which_alarms_are_one():
     pool, ends = AlarmPool(), [90, 110, 130, 150]
-    assert pool.is_news(0, 100, 1, ends)
-    assert not pool.is_news(1, 125, 1, ends)  # in its first whole episode since
-    assert not pool.is_news(2, 140, 20, ends)  # later, but about that episode
-    assert pool.is_news(3, 140, 1, ends)  # it has played a whole episode in peace
-    assert pool.is_news(3, 141, 1, ends)  # one copy does not repeat itself
-    assert pool.ages == {100: 1, 140: 1, 141: 1}
+    assert pool.is_news(0, 100, 1, ends, 0)
+    assert not pool.is_news(1, 125, 1, ends, 0)  # in its first whole episode since
+    assert not pool.is_news(2, 140, 20, ends, 0)  # later, but about that episode
+    assert pool.is_news(3, 140, 1, ends, 0)  # it has played a whole episode in peace
+    assert pool.is_news(3, 141, 1, ends, 0)  # one copy does not repeat itself
 
 
 class Third:
@@ -373,7 +381,7 @@ def test_pooled_episodes_stay_on_their_own_side_of_a_switch():
     late.maze = first.maze
     pool = SwitchPool()
     for lane, each in enumerate([first, late]):
-        pool.add(lane, each.switches, 20)
+        pool.add(lane, each.switches, 2 * each.switches[0].step, 20)
     history = pooled([first, late], pool, {})
     assert history.episode_lengths.tolist() == [14] * 21 + [40] * 20
     assert history.first_episodes() == [21]
@@ -385,7 +393,7 @@ def test_copies_that_finish_their_episode_and_then_stick_have_not_recovered():
     copies = [History(1154, {}, switches, ends, np.ones(11), Settings.of())] * 16
     pool = SwitchPool()
     for lane in range(16):
-        pool.add(lane, switches, 16 * 9)
+        pool.add(lane, switches, 16 * switches[0].step, 16 * 9)
     row = score(pooled(copies, pool, {})).iloc[0]
     assert row["episodes_to_recover_median"] == np.inf
     assert (row["excess_steps"], row["final_episode_steps"]) == (16 * 986, (9 * 14 + 1000) / 10)

@@ -219,7 +219,7 @@ def test_an_env_of_your_own_that_never_ends_beside_one_with_a_control(tmp_path):
     results = run(tmp_path / "experiment.toml", tmp_path / "out", jobs=2)
     assert results.failures.empty and len(results.calibrated) == 2
     assert {*results.control_runs["scenario"]} == {"Blackjack-v1"}
-    assert results.leaderboard["beats_chance"][:2].all()
+    assert results.leaderboard["beats_chance"].all()
     assert report(tmp_path / "out").exists()
 
 

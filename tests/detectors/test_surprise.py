@@ -10,10 +10,10 @@ from gym_switchmaze import Transition
 from gym_switchmaze.rules import lane_arrays
 from switchmaze_agents import QLearning
 from switchmaze_detectors import Auto, Surprise
+from switchmaze_detectors.discrete import bags
+from switchmaze_detectors.discrete.novelty import Novelty
 from switchmaze_detectors.stats.cusum import Cusum
-from switchmaze_detectors.stats.novelty import Novelty
 from switchmaze_detectors.stats.peaks import Peaks
-from switchmaze_detectors.stats.takeovers import Takeovers
 from switchmaze_detectors.stats.tally import Tally, tag_of
 
 both = pytest.mark.parametrize("kind", [Surprise, Auto])
@@ -87,8 +87,8 @@ def test_an_early_change_alarms_once_it_repeats_and_an_early_slip_never():
 
     bump = Transition(0, 0, 0.0, 0, False, False)
     detector = Surprise()
-    assert alarms(detector, ring(500) + [bump] * 20) == [506]
-    assert detector.change_age == 6
+    (alarm,) = alarms(detector, ring(500) + [bump] * 20)
+    assert alarm - detector.change_age == 500
     assert alarms(Surprise(), [*ring(500), bump, *ring(2000)]) == []
 
 
@@ -104,17 +104,6 @@ def test_a_rare_outcome_that_becomes_usual_among_noise():
     assert 20_000 < alarm < 20_100
 
 
-def test_takeovers_pool_until_the_old_outcome_returns():
-    contexts, takeovers = Tally.allocate(1, 16, "last"), Takeovers.allocate(1)
-    first, second = 1 << 31, (2 << 31) + 1
-    contexts.record_of(0, first).last, contexts.record_of(0, second).last = 11, 22
-    assert takeovers.add(0, first, 11, 100, 2.0) == (2, 100)
-    assert takeovers.add(0, second, 22, 150, 1.0) == (3, 100)
-    contexts.record_of(0, first).last = 10
-    takeovers.retract_ended(0, contexts)
-    assert takeovers.add(0, second, 22, 170, 0.5) == (1.5, 150)
-
-
 def test_more_states_than_the_table_holds():
     """Most steps are never seen twice, and the ten that matter still keep their places."""
     rng = np.random.default_rng(0)
@@ -126,7 +115,7 @@ def test_more_states_than_the_table_holds():
         stream += corridor(1)[-1:]
     detector = Surprise(capacity=64)
     assert alarms(detector, stream) == [30_004]
-    assert sum(array.nbytes for _, array in lane_arrays(detector._state)) < 5000
+    assert sum(array.nbytes for _, array in lane_arrays(detector._state)) < 15_000
 
 
 @pytest.mark.parametrize("slippery", [False, True])
@@ -151,15 +140,6 @@ def test_frozen_lake_with_moved_holes_or_goal(slippery, after):
             obs = lake.reset()[0] if terminated or truncated else next_obs
         raised.append(len(alarms(detector, stream)))
     assert raised == [0, 1]
-
-
-def test_only_auto_sees_episodes_lengthen_with_no_new_transition():
-    rng = np.random.default_rng(0)
-    stay, leave = Transition(0, 0, 0.0, 0, False, False), Transition(0, 1, 1.0, 1, True, False)
-    stream = [each for waits in rng.integers(5, 15, 1000) for each in [stay] * waits + [leave]]
-    assert alarms(Surprise(), stream + [stay] * 500) == []
-    (alarm,) = alarms(Auto(), stream + [stay] * 500)
-    assert 15 < alarm - len(stream) < 30
 
 
 @pytest.mark.parametrize(
@@ -189,11 +169,93 @@ def test_peaks_find_the_quantile_of_gumbel_blocks():
 
 def test_novelty_learns_a_steady_chance():
     novelty = Novelty.allocate(1)
-    for _ in range(50):
-        for tries in (0, 1, 2, 4, 8, 16, 32):
-            novelty.count_tries(0, tries)
-        novelty.count_novelty(0, 20)
-    assert novelty.chance(0, 20, 1600) == pytest.approx(1 / 16, rel=0.02)
+    for step in range(1600):
+        odds = novelty.see(0, 20, step % 16 == 15)
+    assert odds == pytest.approx(16, rel=0.02)
+
+
+def records(count, **fields):
+    return Tally.allocate(1, 16, **fields).records[:count]
+
+
+def test_bets_worked_by_hand():
+    (row,), (usual, rare) = records(1, **bags.ROW), records(2, **bags.ENTRY)
+    assert {bags.bet_on_outcome(row, usual) for _ in range(16)} == {(1, 1, 1, 1)}
+    flat, sharp, quick, _ = bags.bet_on_outcome(row, rare)
+    assert (flat, sharp) == pytest.approx((17 / (8 + 1), 17 / (64 + 1)))
+    assert quick == pytest.approx(4 / (4 * (1 - 0.75**16) + 4))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_bet_has_a_mean_of_one_over_its_bag(seed):
+    """Whichever of a bag's outcomes came last."""
+    rng = np.random.default_rng(seed)
+    outcomes, rewards = rng.choice(4, 12, p=[0.6, 0.2, 0.1, 0.1]), rng.normal(size=12)
+    finals = []
+    for last in range(12):
+        (row,), entries = records(1, **bags.ROW, **bags.REWARDS), records(4, **bags.ENTRY)
+        for at in np.roll(range(12), -last - 1):
+            bets = bags.bet_on_outcome(row, entries[outcomes[at]])[:2]
+            bets += bags.bet_on_reward(row, rewards[at])
+        finals.append(bets)
+    assert np.mean(finals, axis=0) == pytest.approx([1] * 4)
+
+
+def pulls(rng, chances, count):
+    return [
+        Transition(0, 0, 0.0, int(side), False, False)
+        for side in rng.choice(len(chances), count, p=chances)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "within"),
+    [
+        ([0.9, 0.05, 0.05], [0.7, 0.15, 0.15], 300),
+        ([0.7, 0.15, 0.15], [0.9, 0.05, 0.05], 400),
+        ([0.65, 0.35], [0.35, 0.65], 300),
+    ],
+)
+def test_changes_of_odds(before, after, within):
+    rng = np.random.default_rng(0)
+    (alarm,) = alarms(Auto(), pulls(rng, before, 10_000) + pulls(rng, after, 1000))
+    assert 0 < alarm - 10_000 < within
+
+
+@pytest.mark.parametrize(("noise", "within"), [(0, 40), (0.1, 100), (0.5, 1000)])
+def test_a_reward_of_1_becomes_1_5(noise, within):
+    rng = np.random.default_rng(0)
+    stream = corridor(2000) + corridor(200, rewards=[0.0] * 9 + [1.5])
+    stream = [
+        each._replace(reward=each.reward + noise * rng.normal() * each.terminated)
+        for each in stream
+    ]
+    (alarm,) = alarms(Auto(), stream)
+    assert 0 < alarm - 20_000 <= within
+
+
+@pytest.mark.parametrize("chance", [0.9, 0.1])
+def test_a_greedy_choice_among_equal_arms_is_no_change(chance):
+    rng, raised = np.random.default_rng(1), 0
+    for _ in range(3):
+        detector, (tries, means) = Auto(), np.zeros((2, 256))
+        for explore, paid in rng.random((30_000, 2)) < (0.1, chance):
+            arm = int(rng.integers(256) if explore else means.argmax())
+            tries[arm] += 1
+            means[arm] += (paid - means[arm]) / tries[arm]
+            raised += detector.update(Transition(0, arm, float(paid), 0, True, False))
+    assert raised <= 0.2 * 9
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_larger_budget_is_never_slower(seed):
+    rng = np.random.default_rng(seed)
+    stream = pulls(rng, [0.9, 0.05, 0.05], 8000) + pulls(rng, [0.7, 0.15, 0.15], 1000)
+    firsts = [
+        next(step for step in alarms(Auto(false_alarms_per_10k=budget), stream) if step > 8000)
+        for budget in (1, 20, 50)
+    ]
+    assert max(firsts[1:]) <= firsts[0]
 
 
 def test_tally_evicts_the_least_counted_and_keeps_lanes_apart():

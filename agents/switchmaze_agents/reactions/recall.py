@@ -24,6 +24,8 @@ DELAY = 128
 MARGIN = 3.0
 #: A world contradicted this often in a trial is not the present one.
 MOST_CONTRADICTIONS = 3
+#: Nor is one whose odds and rewards fit this many nats worse than the trial's own.
+MOST_MISFIT = 10.0
 #: A policy that makes less than this share of its usual progress no longer helps.
 HURT = 0.5
 PROGRESS_DECAY = 1 / 1000
@@ -49,6 +51,7 @@ class RecallState(NamedTuple):
     known: PerLane  # worlds in the library
     current: PerLane
     delayed: PerLane  # [lane, ring slot] = a transition's two cells
+    delayed_rewards: PerLane
     delayed_count: PerLane
     progress: PerLane  # recent goals a step
     best_progress: PerLane
@@ -70,11 +73,11 @@ class RecallState(NamedTuple):
             if steps.alarm[lane] and not self.trial_age[lane]:
                 self.open_trial(steps, lane)
             if self.trial_age[lane]:
-                self.contexts.weigh(lane, self.known[lane], situation, outcome)
+                self.contexts.weigh(lane, self.known[lane], situation, outcome, steps.reward[lane])
                 self.trial_goals[lane] += reached
                 self.try_best_world(steps, lane)
             else:
-                self.learn_late(lane, situation, outcome)
+                self.learn_late(lane, situation, outcome, steps.reward[lane])
             self.drought[lane] = 0 if reached else self.drought[lane] + 1
             self.best_progress[lane] = max(self.best_progress[lane], self.progress[lane])
             if self.drought[lane] * self.best_progress[lane] > self.patience[lane]:
@@ -87,21 +90,23 @@ class RecallState(NamedTuple):
         self.shrink[lane] = True
         steps.ask_to_rewrite(lane)
 
-    def learn_late(self, lane: int, situation: int, outcome: int) -> None:
-        slot = self.delayed[lane, self.delayed_count[lane] % DELAY]
+    def learn_late(self, lane: int, situation: int, outcome: int, reward: float) -> None:
+        at = self.delayed_count[lane] % DELAY
+        slot, earlier = self.delayed[lane, at], self.delayed_rewards[lane, at]
         if self.delayed_count[lane] >= DELAY:
-            self.contexts.tally(lane, self.current[lane], slot[0], slot[1])
-        slot[0], slot[1] = situation, outcome
+            self.contexts.tally(lane, self.current[lane], slot[0], slot[1], earlier)
+        slot[0], slot[1], self.delayed_rewards[lane, at] = situation, outcome, reward
         self.delayed_count[lane] += 1
 
     def open_trial(self, steps: Steps, lane: int) -> None:
         world, count = self.current[lane], self.delayed_count[lane]
         for age in range(min(count, DELAY), 0, -1):
-            slot = self.delayed[lane, (count - age) % DELAY]
+            at = (count - age) % DELAY
+            slot, reward = self.delayed[lane, at], self.delayed_rewards[lane, at]
             if age < steps.alarm[lane]:
-                self.contexts.weigh(lane, self.known[lane], slot[0], slot[1])
+                self.contexts.weigh(lane, self.known[lane], slot[0], slot[1], reward)
             else:
-                self.contexts.tally(lane, world, slot[0], slot[1])
+                self.contexts.tally(lane, world, slot[0], slot[1], reward)
         self.delayed_count[lane] = self.trial_goals[lane] = 0
         self.trial_age[lane] = 1
         self.drought[lane], self.patience[lane] = 0, PATIENCE
@@ -128,9 +133,10 @@ class RecallState(NamedTuple):
         self.progress[lane] = self.trial_goals[lane] / self.trial_steps
         hurt = self.progress[lane] < HURT * self.usual_progress[lane, world]
         is_new = self.contexts.contradictions[lane, world] > MOST_CONTRADICTIONS
-        if is_new:
+        differs = is_new or self.contexts.misfit[lane, world] > MOST_MISFIT
+        if differs:
             world = self.current[lane] = self.free_place(lane)
-        self.contexts.file_trial(lane, world, is_new)
+        self.contexts.file_trial(lane, world, differs)
         self.trial_age[lane] = 0
         if hurt and is_new:
             self.shrink[lane] = True
@@ -228,6 +234,12 @@ class Recall(Reaction):
         if self._state is not None:
             yield from (("keep", self._state.keep), ("hope", self._state.hope))
 
+    def _from_format_1(self, arrays: dict[str, Array]) -> dict[str, Array]:
+        """It kept no rewards, so those of its delayed transitions are marked as unknown."""
+        if self._state is not None:
+            self._state.delayed_rewards[:] = np.nan
+        return dict(self._arrays()) | arrays
+
     def allocate(self, lanes: int, weight_count: int) -> RecallState:
         def counters(value: int) -> Array:
             return np.full(lanes, value)
@@ -244,6 +256,7 @@ class Recall(Reaction):
             known=counters(1),
             current=counters(0),
             delayed=np.zeros((lanes, DELAY, 2), np.int16),
+            delayed_rewards=np.zeros((lanes, DELAY)),
             delayed_count=counters(0),
             progress=np.zeros(lanes),
             best_progress=np.zeros(lanes),

@@ -19,8 +19,8 @@ from switchmaze_detectors.watching.recorder import Recorder
 class DetectorCallback(BaseCallback):
     """Runs detectors on each copy's raw transitions, and on the weights after each update.
 
-    Alarms that several copies raise about one change count as one. Afterwards, pass `history` to
-    `score`.
+    `Auto` and `Surprise` learn from all the copies together. For other detectors, alarms that
+    several copies raise about one change count as one. Afterwards, pass `history` to `score`.
 
     Parameters
     ----------
@@ -106,8 +106,7 @@ class DetectorCallback(BaseCallback):
         self._weights = self._read_weights()
         self._tap = tap = Tap.on(self.model)
         self._shared_clock = bool(tap.sources()[0].read("shared_clock"))
-        if recorder.lanes is not None:
-            recorder.lanes.read_from(tap.copies)
+        recorder.read_from(tap.copies)
         if self._left_at != (tap, tap.calls):
             anew = not self.model.num_timesteps  # otherwise the env's last reset is old news
             infos = core.reset_infos if anew else [{}] * self._count

@@ -15,7 +15,7 @@ from gym_switchmaze import MAX_EPISODE_STEPS, Layout, Settings, Switching
 from gym_switchmaze.engine.building import resuming_clocks
 from gym_switchmaze.engine.copies import Copies
 from gym_switchmaze.engine.observations import observation_space
-from gym_switchmaze.env import draw_lane, info_of, position_of, read_reset_options
+from gym_switchmaze.env import draw_lane, info_of, read_reset_options
 from gym_switchmaze.rules import Array
 from gym_switchmaze.runtime import checks
 from gym_switchmaze.scenario.schedule import RewindWatch
@@ -194,27 +194,10 @@ class SwitchMazeVecEnv(VecEnv):
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
         """Each copy's value of what the single env calls `attr_name`."""
-        world = self.copies.world
-        values: list[Any]
-        match attr_name:
-            case "render_mode" | "settings" | "observation_space" | "action_space" | "metadata":
-                values = [getattr(self, attr_name)] * self.num_envs
-            case "shared_clock":
-                values = [self.copies.shared_clock] * self.num_envs
-            case "switches":
-                values = list(self.copies.switches)
-            case "layout":
-                values = [self.settings.phase_layouts[index] for index in world.phase]
-            case "phase":
-                values = world.phase.tolist()
-            case "position":
-                values = [position_of(self.settings, world, lane) for lane in range(self.num_envs)]
-            case "clock":
-                values = resuming_clocks(world).tolist()
-            case "steps":
-                values = world.steps.tolist()
-            case _:
-                raise AttributeError(f"the copies of the maze have no attribute {attr_name!r}")
+        if attr_name in ("render_mode", "observation_space", "action_space", "metadata"):
+            values = [getattr(self, attr_name)] * self.num_envs
+        else:
+            values = self.copies.each(attr_name)
         return [values[lane] for lane in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:

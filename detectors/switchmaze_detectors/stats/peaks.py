@@ -10,10 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gym_switchmaze.rules import PerLane, rule
+from switchmaze_detectors.budget import SURE_STEPS
 
-#: A detector forgets what it has learned only on evidence that chance gives at most once in this
-#: many steps. Otherwise a generous budget would keep it forever relearning, and so slow.
-SURE_STEPS = 20_000.0
 #: Fewer blocks say too little about the spread.
 FEWEST_BLOCKS = 4
 GUMBEL_SCALE = math.sqrt(6) / math.pi  # for a standard deviation of 1

@@ -26,12 +26,12 @@ class Tally(NamedTuple):
     records: Scratch  # the same memory, lane after lane
 
     @classmethod
-    def allocate(cls, lanes: int, capacity: int, *fields: str) -> "Tally":
+    def allocate(cls, lanes: int, capacity: int, **fields: type) -> "Tally":
         """`capacity` is rounded up to a power of two."""
-        record = np.dtype([(name, np.int32) for name in ("tag", "times", *fields)], align=True)
+        record = np.dtype([("tag", np.int32), ("times", np.int32), *fields.items()], align=True)
         # The spare slots also keep the lanes' copies of a key from competing for one cache set.
         slots = (1 << (capacity - 1).bit_length()) + PROBES
-        words = aligned_zeros((lanes, slots, len(fields) + 2), np.int32)
+        words = aligned_zeros((lanes, slots, record.itemsize // 4), np.int32)
         return cls(words, words.view((np.record, record)).reshape(-1))
 
     def home_of(self, lane: int, key: int) -> Any:
@@ -54,15 +54,6 @@ class Tally(NamedTuple):
         self.free(lane, home + weakest - lane * self.words.shape[1])
         record = self.records[home + weakest]
         record.tag = tag_of(key)
-        return record
-
-    def peek(self, lane: int, key: int) -> Any:
-        """Find a key without making room for it. If it is absent, the record is another's."""
-        home = self.home_of(lane, key)
-        for probe in range(PROBES):
-            record = self.records[home + probe]
-            if record.tag == tag_of(key):
-                break
         return record
 
     def free(self, lane: int, slot: int) -> None:

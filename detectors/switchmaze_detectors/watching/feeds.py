@@ -1,6 +1,6 @@
 """The ways of feeding a detector from many copies, without mixing their transitions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -25,7 +25,8 @@ class Ending(NamedTuple):
     last_obs: Any
     terminated: bool
     truncated: bool
-    reset_info: Info
+    #: None if the reset is still to come.
+    reset_info: Info | None
 
 
 class VectorStep(NamedTuple):
@@ -40,6 +41,8 @@ class VectorStep(NamedTuple):
     endings: dict[int, Ending]
     #: True if the env is known to have no news of a switch, which saves a search of `infos`.
     quiet: bool = False
+    #: The copies that spent this call on a reset, and so took no step.
+    idle: Collection[int] = ()
 
     def transition(self, lane: int) -> Transition:
         before = row(self.obs, lane), row(self.actions, lane), self.rewards[lane]
@@ -82,7 +85,8 @@ class MazeReader(NamedTuple):
 class Lanes:
     """The latest step of every copy, in the form that compiled detectors read."""
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, count: int, code: Callable[[Any], int] = symbol_of) -> None:
+        self._symbol_of = code
         self.steps = Steps.allocate(np.zeros((0, count)))
         self.pinned = Pinned(self.steps)
         self.uses_symbols = False
@@ -105,6 +109,8 @@ class Lanes:
             if step.obs is not self._coded:  # something else has stepped or reset the env
                 self._reader.seen[:] = self._code(step.obs)
             self._coded = step.new_obs
+            if steps.time[0] != time - 1:
+                steps.time.fill(time - 1)
             self._read_maze()
             return
         for lane in steps.ended[: steps.ended_count[0]].tolist():
@@ -123,14 +129,14 @@ class Lanes:
             steps.ended[index] = lane
             steps.terminated[lane], steps.truncated[lane] = terminated, truncated
             if self.uses_symbols:
-                steps.next_obs[lane] = symbol_of(last_obs)
+                steps.next_obs[lane] = self._symbol_of(last_obs)
 
     def _code(self, batch: Any) -> Any:
         if isinstance(batch, dict | tuple):
-            return [symbol_of(row(batch, lane)) for lane in range(len(self.steps.time))]
+            return [self._symbol_of(row(batch, lane)) for lane in range(len(self.steps.time))]
         if batch.ndim == 1 and batch.dtype.kind in "iu":
             return batch
-        return list(map(symbol_of, batch))
+        return list(map(self._symbol_of, batch))
 
 
 class BlockFeed:
@@ -203,5 +209,5 @@ class ObjectFeed:
         return [
             (lane, getattr(detector, "change_age", 1))
             for lane, detector in enumerate(self._each)
-            if detector.update(step.transition(lane), weights)
+            if lane not in step.idle and detector.update(step.transition(lane), weights)
         ]

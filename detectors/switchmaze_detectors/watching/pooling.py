@@ -1,4 +1,4 @@
-"""Many copies on one clock as one run, with one switch and one alarm for each change."""
+"""Many copies as one run, with one switch and one alarm for each change."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -20,18 +20,19 @@ class AlarmPool:
     """
 
     def __init__(self) -> None:
-        #: The change's age by the step of each pooled alarm.
-        self.ages: dict[int, int] = {}
+        #: Each pooled alarm's timestep, and the change's age in one copy's steps.
+        self.alarms: list[tuple[int, int]] = []
         self._latest = 0
         self._joined: set[int] = set()
 
-    def is_news(self, lane: int, step: int, age: int, episode_ends: Sequence[int]) -> bool:
-        """Add a copy's alarm. Returns False if it only repeats the latest."""
-        ended = bisect_left(episode_ends, step + 1 - age) - bisect_left(episode_ends, self._latest)
-        if step == self._latest or (self.ages and lane not in self._joined and ended < 2):
+    def is_news(self, lane: int, step: int, age: int, ends: Sequence[int], skipped: int) -> bool:
+        """False if a copy's alarm only repeats the latest. Its `ends` lag by `skipped`."""
+        onset, latest = step + 1 - age - skipped, self._latest - skipped
+        ended = bisect_left(ends, onset) - bisect_left(ends, latest)
+        if step == self._latest or (self._joined and lane not in self._joined and ended < 2):
             self._joined.add(lane)
             return False
-        self.ages[step], self._latest, self._joined = age, step, {lane}
+        self._latest, self._joined = step, {lane}
         return True
 
 
@@ -41,22 +42,29 @@ class SwitchPool:
     def __init__(self) -> None:
         #: For each switch of the run: the episodes before it, and its index in each copy's list.
         self.groups: list[tuple[int, dict[int, int]]] = []
+        self.timesteps: list[int] = []
         self._layout = -1
 
-    def add(self, lane: int, switches: Sequence[Switch], episodes: int) -> None:
-        """Add the last of a copy's `switches`, after the run's first `episodes`."""
+    def add(self, lane: int, switches: Sequence[Switch], timestep: int, episodes: int) -> None:
+        """Add the last of a copy's `switches`, after that many of the run's steps and episodes."""
         if not self.groups or lane in self.groups[-1][1] or switches[-1].layout != self._layout:
             self.groups.append((episodes, {}))
+            self.timesteps.append(timestep)
             self._layout = switches[-1].layout
         self.groups[-1][1][lane] = len(switches) - 1
 
 
 def pooled(copies: Sequence[History], switches: SwitchPool, alarms: dict[str, Alarms]) -> History:
-    """One history in timesteps, given pooled `alarms` that are timed in each copy's steps."""
+    """One history, in timesteps."""
     count = len(copies)
     firsts = tuple(
-        _first([copies[lane].switches[index] for lane, index in group.items()], episodes, count)
-        for episodes, group in switches.groups
+        _first(
+            [copies[lane].switches[index] for lane, index in group.items()],
+            timestep,
+            episodes,
+            count,
+        )
+        for (episodes, group), timestep in zip(switches.groups, switches.timesteps, strict=True)
     )
     columns = zip(*map(History.finished_episodes, copies), strict=True)
     episodes = Episodes(*map(np.concatenate, columns))
@@ -65,11 +73,8 @@ def pooled(copies: Sequence[History], switches: SwitchPool, alarms: dict[str, Al
     order = _episode_order(copies, lengths, eras)
     return replace(
         copies[0],
-        steps=copies[0].steps * count,
-        alarms={
-            label: Alarms(steps * count, (onsets - 1) * count + 1, _scaled(tests, count))
-            for label, (steps, onsets, tests) in alarms.items()
-        },
+        steps=sum(copy.steps for copy in copies),
+        alarms=alarms,
         switches=firsts,
         floorless={
             index
@@ -106,13 +111,9 @@ def _episode_order(copies: Sequence[History], lengths: Array, eras: Array) -> Ar
     return np.lexsort((times, eras))
 
 
-def _scaled(steps: Array | None, count: int) -> Array | None:
-    return None if steps is None else steps * count
-
-
-def _first(switches: Sequence[Switch], episodes: int, count: int) -> Switch:
+def _first(switches: Sequence[Switch], timestep: int, episodes: int, count: int) -> Switch:
     """The run switches when its first copy does, and meets the change when any copy does."""
     first = switches[0]
     met = [each.step + each.floor for each in switches if each.floor is not None]
-    floor = (min(met) - first.step) * count if met else None
-    return first._replace(step=first.step * count, episode=episodes, floor=floor)
+    floor = max(min(met) - first.step, 1) * count if met else None
+    return first._replace(step=timestep, episode=episodes, floor=floor)

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from gym_switchmaze import Settings, Transition
+from gym_switchmaze.engine.copies import Copies
 from gym_switchmaze.runtime.part import label_of
 from gym_switchmaze.switching.outline import Outline
 from switchmaze_detectors.detector import AnyDetector
+from switchmaze_detectors.watching.crowd import CrowdFeed
 from switchmaze_detectors.watching.feeds import BlockFeed, Lanes, ObjectFeed, VectorStep
 from switchmaze_detectors.watching.history import Alarms, History, alarms_of, distinct_labels
 from switchmaze_detectors.watching.ownership import Claim, checked_detectors
@@ -23,6 +25,7 @@ class _Copy:
 
     def __init__(self, detector_count: int) -> None:
         self.truth = Truth()
+        self.skipped = 0  # calls of a vector env that it spent on resets
         self.ends: list[int] = []
         self.returns: list[float] = []
         self.terminated: list[bool] = []
@@ -33,7 +36,8 @@ class Recorder:
     """Call `begin` after the env's first reset, and then pass on every step and reset.
 
     `step` and `step_all` return the change's estimated age by the label of each detector that has
-    news. Alarms that several copies raise about one change count as one.
+    news. Alarms that several copies raise about one change count as one. Copies are `in_step` if
+    none is ever idle.
     """
 
     def __init__(
@@ -42,21 +46,20 @@ class Recorder:
         count: int = 1,
         reaction: Any = None,
         labels: Sequence[str] | None = None,
+        in_step: bool = True,
     ) -> None:
         self.detectors = checked_detectors(detectors)
         self.labels = distinct_labels(self.detectors) if labels is None else labels
         self.uses_weights = any(getattr(each, "uses_weights", True) for each in self.detectors)
-        #: Each copy's steps so far, and all their finished episodes.
+        #: Each copy's steps so far, with any idle calls, and all their finished episodes.
         self.steps = self.episodes = 0
         self.switches = SwitchPool()
-        self.lanes = Lanes(count) if count > 1 and any(map(BlockFeed.suits, detectors)) else None
-        self._feeds = [
-            BlockFeed(each, self.lanes)
-            if self.lanes and BlockFeed.suits(each)
-            else ObjectFeed(each, count)
-            for each in self.detectors
-        ]
+        self.lanes: Lanes | None = None
+        self._feeds = [self._feed_for(each, count, in_step) for each in self.detectors]
         self._pools = [AlarmPool() for _ in self.detectors]
+        self._skipped = 0
+        #: The copy that raised each detector's latest news.
+        self.raisers: dict[str, int] = {}
         self._copies = [_Copy(len(self.detectors)) for _ in range(count)]
         self._returns = [0.0] * count
         self._reaction = reaction
@@ -71,7 +74,7 @@ class Recorder:
         for lane, (copy, source) in enumerate(zip(self._copies, sources, strict=True)):
             if self.steps:
                 self._abandon_episode(lane)
-            if copy.truth.begin(source, infos[lane], self.steps, len(copy.ends)):
+            if copy.truth.begin(source, infos[lane], self._now(lane), len(copy.ends)):
                 self._note_switch(lane)
 
     def reset(self, info: Info, lane: int = 0) -> None:
@@ -103,8 +106,11 @@ class Recorder:
         if not math.isfinite(sum(step.rewards)):
             raise ValueError(f"the env gave the rewards {step.rewards}; rewards must be finite")
         for lane, info in enumerate(() if step.quiet else step.infos):
-            self._look(lane, info, True)
+            self._look(lane, info, lane not in step.idle)
         self.steps += 1
+        for lane in step.idle:
+            self._copies[lane].skipped += 1
+            self._skipped += 1
         self._returns = list(map(add, self._returns, step.rewards))
         for lane, ending in step.endings.items():
             self._end_episode(lane, ending.terminated)
@@ -113,12 +119,18 @@ class Recorder:
             self.lanes.load(step, self.steps)
         for index, feed in enumerate(self._feeds):
             for lane, age in feed.update(step, weights):
-                self._note_alarm(index, lane, age, news)
+                self._note_alarm(index, lane, age, news, isinstance(feed, CrowdFeed))
         if self._told and self.lanes is not None:
             self.lanes.steps.switched[:] = self._told = False
         for lane, ending in () if step.quiet else step.endings.items():
-            self._look(lane, ending.reset_info, False)
+            if ending.reset_info is not None:
+                self._look(lane, ending.reset_info, False)
         return news
+
+    def read_from(self, copies: Copies | None) -> None:
+        """Take the steps straight from these copies of the maze, if any."""
+        for lanes in {getattr(each, "lanes", None) for each in (self, *self._feeds)} - {None}:
+            lanes.read_from(copies)  # type: ignore[union-attr]
 
     def check_settings(self) -> None:
         for feed in self._feeds:
@@ -128,7 +140,7 @@ class Recorder:
     def settle(self, sources: Sequence[Source]) -> None:
         """Complete the truth. Call it before reading histories, while the env is still open."""
         for copy, source in zip(self._copies, sources, strict=True):
-            copy.truth.settle(source, self.steps)
+            copy.truth.settle(source, self.steps - copy.skipped)
 
     def histories(self, **labels: Any) -> list[History]:
         """Each copy's history, with its own alarms and timed in its own steps."""
@@ -137,8 +149,8 @@ class Recorder:
         for copy, open_return in zip(self._copies, self._returns, strict=True):
             truth, ends = copy.truth, np.array(copy.ends, np.int64)
             history = History(
-                self.steps,
-                self._alarms(copy.ages, ends),
+                self.steps - copy.skipped,
+                self._alarms(copy.ages, ends, self.steps - copy.skipped),
                 tuple(truth.switches),
                 ends,
                 np.array(copy.returns, np.float64),
@@ -158,47 +170,70 @@ class Recorder:
         return histories
 
     def pooled_history(self, copies: Sequence[History]) -> History:
-        """Copies on one clock as one run. Alarms that their histories alone have are kept."""
-        alarms = self._alarms([pool.ages for pool in self._pools], copies[0].episode_ends)
-        for label, each in alarms.items():
-            if each.tests is not None:
-                tests: list[Any] = [copy.alarms[label].tests for copy in copies]
-                alarms[label] = each._replace(tests=np.sort(np.concatenate(tests)))
-        return pooled(copies, self.switches, copies[0].alarms | alarms)
+        """All the copies as one run. Alarms that their histories alone have are kept."""
+        count, alarms = len(copies), {}
+        for label, (steps, onsets, tests) in copies[0].alarms.items():
+            tests = None if tests is None else tests * count
+            alarms[label] = Alarms(steps * count, (onsets - 1) * count + 1, tests)
+        for label, pool in zip(self.labels, self._pools, strict=True):
+            steps, ages = np.array([*pool.alarms], np.int64).reshape(-1, 2).T
+            own: list[Any] = [copy.alarms[label].tests for copy in copies]
+            tests = None if own[0] is None else np.sort(np.concatenate(own)) * count
+            alarms[label] = Alarms(steps, steps + 1 - ages * count, tests)
+        return pooled(copies, self.switches, alarms)
 
-    def _alarms(self, ages: Sequence[dict[int, int]], ends: Any) -> dict[str, Alarms]:
+    def _feed_for(self, detector: Any, count: int, in_step: bool) -> Any:
+        if count > 1 and CrowdFeed.suits(detector):
+            return CrowdFeed(detector, count)
+        if count > 1 and in_step and BlockFeed.suits(detector):
+            self.lanes = self.lanes or Lanes(count)
+            return BlockFeed(detector, self.lanes)
+        return ObjectFeed(detector, count)
+
+    def _now(self, lane: int) -> int:
+        return self.steps - self._copies[lane].skipped
+
+    def _timestep(self) -> int:
+        return self.steps * len(self._copies) - self._skipped
+
+    def _alarms(self, ages: Sequence[dict[int, int]], ends: Any, steps: int) -> dict[str, Alarms]:
         return {
-            label: alarms_of(detector, list(raised), list(raised.values()), ends, self.steps)
+            label: alarms_of(detector, list(raised), list(raised.values()), ends, steps)
             for label, detector, raised in zip(self.labels, self.detectors, ages, strict=True)
         }
 
     def _look(self, lane: int, info: Info, stepping: bool) -> None:
         copy = self._copies[lane]
-        if copy.truth.look(info, self.steps, len(copy.ends), stepping):
+        if copy.truth.look(info, self.steps - copy.skipped, len(copy.ends), stepping):
             self._note_switch(lane)
 
     def _note_switch(self, lane: int) -> None:
-        self.switches.add(lane, self._copies[lane].truth.switches, self.episodes)
+        self.switches.add(lane, self._copies[lane].truth.switches, self._timestep(), self.episodes)
         self._told = True
         for feed in self._feeds:
             feed.tell_of_switch(lane)
 
-    def _note_alarm(self, index: int, lane: int, age: Any, news: dict[str, int]) -> None:
+    def _note_alarm(
+        self, index: int, lane: int, age: Any, news: dict[str, int], for_all: bool = False
+    ) -> None:
+        age, pool, label = max(int(age or 0), 1), self._pools[index], self.labels[index]
+        for each in range(len(self._copies)) if for_all else [lane]:
+            self._copies[each].ages[index][self._now(each)] = age
         copy = self._copies[lane]
-        copy.ages[index][self.steps] = age = max(int(age or 0), 1)
-        if self._pools[index].is_news(lane, self.steps, age, copy.ends):
-            news[self.labels[index]] = age
+        if for_all or pool.is_news(lane, self.steps, age, copy.ends, copy.skipped):
+            pool.alarms.append((self._timestep(), age))
+            news[label], self.raisers[label] = age, lane
 
     def _abandon_episode(self, lane: int) -> None:
         ends = self._copies[lane].ends
-        if self.steps > (ends[-1] if ends else 0):
+        if self._now(lane) > (ends[-1] if ends else 0):
             self._end_episode(lane, False)
         for feed in self._feeds:
             feed.abandon_episode(lane)
 
     def _end_episode(self, lane: int, terminated: bool) -> None:
         copy = self._copies[lane]
-        copy.ends.append(self.steps)
+        copy.ends.append(self.steps - copy.skipped)
         copy.returns.append(self._returns[lane])
         copy.terminated.append(terminated)
         self._returns[lane] = 0.0

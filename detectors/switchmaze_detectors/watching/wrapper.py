@@ -57,8 +57,8 @@ class DetectorWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
     ) -> None:
         if not isinstance(env, gym.Env):
             raise TypeError(
-                f"DetectorWrapper takes one Gymnasium env, got {env!r}; in a vector env, wrap each "
-                "copy with detectors of its own"
+                f"DetectorWrapper takes one Gymnasium env, got {env!r}; for a vector env, use "
+                "VectorDetectorWrapper, or wrap each copy"
             )
         if weights is not None and not callable(weights):
             raise TypeError("weights must be a function, such as lambda: agent.weights")

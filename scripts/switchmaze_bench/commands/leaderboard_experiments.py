@@ -7,7 +7,9 @@ from switchmaze_detectors import DETECTORS
 Experiments = dict[str, dict[str, Any]]
 
 BUDGETS = [0.1, 1, 5]
-OURS = ["auto", "surprise", "overdue", "weight-cusum"]
+#: On the maze `surprise` is `auto`.
+BUILT_IN = [name for name in DETECTORS if name != "surprise"]
+OURS = ["auto", "overdue", "weight-cusum"]
 #: Each suite's runs, and its table. river needs the plain loop, so recurring runs are cut short.
 SUITES: dict[str, tuple[int, dict[str, Any]]] = {
     "abrupt": (100, {}),
@@ -37,7 +39,7 @@ RIVER = [
 
 def at_equal_rates() -> Experiments:
     experiments = {}
-    for group, detectors in (("river", RIVER), ("built-in", [*DETECTORS])):
+    for group, detectors in (("river", RIVER), ("built-in", BUILT_IN)):
         for suite, (runs, lengths) in SUITES.items():
             experiments[f"{group}-{suite}"] = {
                 "runs": runs,
@@ -53,7 +55,7 @@ def with_defaults() -> Experiments:
     still = {"switch_at": [], "episodes": 3000, "warm_up": 500}
     noisy = {"slip": 0.1, "sensor_noise": 0.02}
     return {
-        "defaults": {"runs": 600, "scenarios": [*SUITES], "detectors": [*DETECTORS]},
+        "defaults": {"runs": 600, "scenarios": [*SUITES], "detectors": BUILT_IN},
         "no-change": {
             "runs": 200,
             "control": False,

@@ -1,0 +1,195 @@
+"""Stores steps, retrains the network on them, and turns the sums into alarms."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gym_switchmaze import Transition
+from gym_switchmaze.rules import Array, leaves
+from gym_switchmaze.runtime.compiler import Pinned, bind
+from gym_switchmaze.runtime.symbols import symbol_of
+from switchmaze_detectors.budget import SURE_STEPS
+from switchmaze_detectors.continuous import network
+from switchmaze_detectors.continuous.network import WIDTH, Network
+from switchmaze_detectors.continuous.residuals import (
+    FAMILIAR_POWER,
+    MOST_CARRY,
+    NEIGHBOURS,
+    SUM_STEPS,
+    USUAL_STEPS,
+    Residuals,
+    Trail,
+)
+
+MAX_COMPONENTS = 512
+#: The first training comes after this many steps, and each other after a quarter more, up to 8x it.
+FIRST_TRAINING = 256
+#: A stored step is old after this many steps of its copy.
+OLD_STEPS = 200
+#: A sum alarms at this many times its usual level, for each nat of the steps between false alarms.
+LIMIT_PER_NAT = 0.37
+#: A whole-number action is one of this many inputs, and another has its quotient.
+ACTION_SLOTS = 8
+_NEXT_TRAINING, _CALM, _ALARMED = range(3)
+
+
+class Shape(NamedTuple):
+    observed: int
+    acted: int
+
+    @classmethod
+    def of(cls, transition: Transition) -> "Shape":
+        shape = cls(len(flat(transition.obs)), len(flat_action(transition.action)))
+        if sum(shape) > MAX_COMPONENTS:
+            raise ValueError(
+                f"auto takes at most {MAX_COMPONENTS} real numbers in an observation and action, "
+                f"and got {sum(shape):,}. For images, pass features, such as an encoder's output"
+            )
+        return shape
+
+
+def flat(value: Any) -> Array:
+    if isinstance(value, Mapping):
+        value = tuple(value[key] for key in sorted(value))
+    if isinstance(value, tuple):
+        return np.concatenate([*map(flat, value)])
+    values = np.asarray(value).ravel()
+    if values.dtype.kind in "biuf":
+        return values
+    return np.array([symbol_of(each) % 1024 for each in values.tolist()])
+
+
+def flat_action(action: Any) -> Array:
+    if isinstance(action, np.ndarray) and not action.ndim:
+        action = action.item()
+    if not isinstance(action, int | np.integer):
+        return flat(action)
+    slots = np.zeros(ACTION_SLOTS + 1)
+    slots[-1], slots[action % ACTION_SLOTS] = action // ACTION_SLOTS, 1
+    return slots
+
+
+class Dynamics:
+    """One model, which any number of copies of the env can feed."""
+
+    familiar_power, most_carry = FAMILIAR_POWER, MOST_CARRY
+
+    def __init__(self, shape: Shape, rarity: float, copies: int = 1) -> None:
+        self.shape, inputs, outputs = shape, sum(shape), shape.observed + 1
+        self._weights = network.first_weights(inputs, outputs)
+        self._limit, self._sure = (
+            (LIMIT_PER_NAT * math.log(each)) ** 2 for each in (rarity, max(rarity, SURE_STEPS))
+        )
+        self._marks = np.zeros(3, np.int64)
+        self.state = Residuals(
+            observed=shape.observed,
+            familiar_power=self.familiar_power,
+            most_carry=self.most_carry,
+            network=Network.around(self._weights, inputs, outputs),
+            stored=np.zeros((USUAL_STEPS, inputs + outputs)),
+            scaled=np.zeros((inputs, USUAL_STEPS), np.float32),
+            centre=np.zeros(inputs + outputs),
+            scale=np.zeros(inputs + outputs),
+            counts=np.zeros(3, np.int64),
+            size=np.zeros(outputs),
+            carry=np.zeros(outputs),
+            sums=np.zeros((outputs, 2 * inputs + 1), np.float32),
+            squares=np.zeros((outputs, 2 * inputs + 1), np.float32),
+            strongest=np.zeros(2),
+            features=np.zeros(2 * inputs + 1, np.float32),
+            layers=np.zeros((3, max(WIDTH + inputs, 2 * outputs)), np.float32),
+            distances=np.zeros(USUAL_STEPS, np.float32),
+            nearest=np.zeros((2, NEIGHBOURS), np.float32),
+        )
+        self._pinned = Pinned(self.state)
+        self.trails: list[Trail] = []
+        self._calls: list[list[Callable[[], None]]] = []
+        self.serve(copies)
+        self.restart()
+
+    def serve(self, copies: int) -> None:
+        """Be ready for that many copies."""
+        self.state.counts[2] = min(OLD_STEPS * copies, USUAL_STEPS // 4)
+        while len(self.trails) < copies:
+            self.trails.append(Trail.allocate(sum(self.shape), self.shape.observed + 1))
+            states = self._pinned, Pinned(self.trails[-1])
+            self._calls.append([bind(each, *states) for each in (Residuals.store, Residuals.test)])
+
+    def store(self, transition: Transition, copy: int = 0) -> None:
+        self._load(transition, self.trails[copy])
+        self._calls[copy][0]()
+
+    def see(self, transition: Transition, time: int, copy: int = 0) -> tuple[int, bool]:
+        """Returns the change's age or 0, and whether the evidence is enough to `restart`."""
+        state, marks, trail = self.state, self._marks, self.trails[copy]
+        count = state.counts.item(0)
+        if count >= marks.item(_NEXT_TRAINING):
+            self._train(count)
+        self._load(transition, trail)
+        self._calls[copy][count >= FIRST_TRAINING]()
+        if transition.terminated or transition.truncated:
+            trail.carried[:] = trail.last[:] = 0
+        strongest = state.strongest.item(0)
+        if strongest < self._limit / 4:
+            marks[_CALM] = time
+        if strongest < self._limit or state.counts[1] < 2 * SUM_STEPS:
+            return 0, False
+        age = time - marks.item(_CALM) if marks[_CALM] >= marks[_ALARMED] else 0
+        marks[_ALARMED] = time
+        return 2 * age, strongest >= self._sure  # a sum takes as long again to reach half its limit
+
+    def culprit(self, copies: Array) -> int:
+        """Which of these copies has added most to the strongest sum."""
+        at = int(self.state.strongest[1])
+        sign = np.sign(self.state.sums.flat[at])
+        return max(copies.tolist(), key=lambda copy: sign * self.trails[copy].blame.flat[at])
+
+    def clear(self) -> None:
+        self.state.sums[:] = self.state.strongest[:] = 0
+        for trail in self.trails:
+            trail.blame[:] = 0
+
+    def restart(self) -> None:
+        """Forget the steps. The network's weights only give the next training its start."""
+        self.clear()
+        self.state.counts[:2], self.state.squares[:], self.state.carry[:] = 0, 1, 0
+        self._marks[_NEXT_TRAINING] = FIRST_TRAINING
+
+    def arrays(self) -> Iterator[tuple[str, Array]]:
+        yield "marks", self._marks
+        for state in self.state, self.trails[0]:
+            yield from ((name, array) for name, kind, array in leaves(state) if kind == "PerLane")
+
+    def _load(self, transition: Transition, trail: Trail) -> None:
+        observed, x, y = self.shape.observed, trail.x, trail.y
+        obs, action, next_obs = (
+            flat(transition.obs),
+            flat_action(transition.action),
+            flat(transition.next_obs),
+        )
+        if (len(obs), len(action)) != self.shape or len(next_obs) != observed:
+            raise ValueError(f"auto got a step of other sizes than the earlier ones: {transition}")
+        x[:observed], x[observed:], y[:observed], y[-1] = obs, action, next_obs, transition.reward
+        y[:observed] -= x[:observed]
+        if not math.isfinite(x.sum() + y.sum()):
+            raise ValueError(f"auto got {transition}, but all its numbers must be finite")
+
+    def _train(self, count: int) -> None:
+        state, inputs = self.state, sum(self.shape)
+        stored = state.stored[: min(count, USUAL_STEPS)]
+        x, y = stored[:, :inputs], stored[:, inputs:]
+        varies, middle = np.ptp(x, axis=0) > 0, np.median(y, axis=0)
+        # An output that has been constant is held to nine digits.
+        spread = np.maximum(
+            np.abs(y - middle).mean(axis=0), 1e-9 * np.maximum(np.abs(middle), 1e-9)
+        )
+        state.centre[:] = *np.where(varies, x.mean(axis=0), x[0]), *middle
+        state.scale[:] = *varies / np.where(varies, x.std(axis=0), 1), *1 / spread
+        scaled = ((stored - state.centre) * state.scale).astype(np.float32)
+        state.scaled[:, : len(stored)] = scaled[:, :inputs].T
+        network.train(self._weights, scaled[:, :inputs], scaled[:, inputs:], count)
+        self._marks[_NEXT_TRAINING] = count + np.clip(
+            count // 4, FIRST_TRAINING, 8 * FIRST_TRAINING
+        )

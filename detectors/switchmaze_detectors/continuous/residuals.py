@@ -1,0 +1,187 @@
+"""One step of the test: predict it, see how familiar it is, and add its errors to the sums."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gym_switchmaze.rules import Array, PerLane, Scratch, rule
+from switchmaze_detectors.continuous.network import WIDTH, Network, activation, spread_of
+
+#: A step counts by the share of its nearest stored steps that are old, to this power.
+NEIGHBOURS, FAMILIAR_POWER = 16, 8
+#: An error's usual size is a mean over this many steps, plus a floor, in the network's spreads.
+SIZE_STEPS, LEAST_SIZE = 500, 0.6
+#: Errors are clipped at this many usual sizes.
+CLIP = 3.0
+#: How fast, and how far, the filter that makes errors independent follows their correlation.
+FILTER_RATE, MOST_CARRY = 0.01, 0.9
+#: Inputs are clipped at this many standard deviations, and also taken less their recent mean.
+INPUT_CLIP, RECENT_STEPS = 0.7, 25
+#: A sum's memory, and that of its usual square.
+SUM_STEPS, USUAL_STEPS = 250, 8192
+#: The floor under a sum's usual square, and the most times that usual that one step counts for.
+LEAST_SQUARE, MOST_SQUARES = 0.25, 4.0
+
+
+@rule
+class Trail(NamedTuple):
+    """What is kept for each copy of the env, and its step."""
+
+    x: Scratch  # the observation and action
+    y: Scratch  # the observation's change, and the reward
+    recent: PerLane
+    carried: PerLane  # by output: what the filter keeps of earlier errors
+    last: PerLane
+    blame: PerLane  # the sums, over this copy's steps alone
+
+    @classmethod
+    def allocate(cls, inputs: int, outputs: int) -> "Trail":
+        x, y, recent, carried, last = (
+            np.zeros(n) for n in (inputs, outputs, inputs, outputs, outputs)
+        )
+        return cls(x, y, recent, carried, last, np.zeros((outputs, 2 * inputs + 1), np.float32))
+
+
+@rule
+class Residuals(NamedTuple):
+    """It has one lane, so its arrays have no axis for lanes."""
+
+    observed: int  # the inputs before the action's
+    familiar_power: int
+    most_carry: float
+    network: Network
+    stored: PerLane  # [step, inputs then outputs], as a ring
+    scaled: PerLane  # [input, step]
+    centre: PerLane  # by input, then output
+    scale: PerLane  # 0 for an input that has been constant
+    counts: PerLane  # steps stored, steps tested, and how many steps ago a stored one is old
+    size: PerLane  # by output
+    carry: PerLane
+    sums: PerLane  # [output, feature]
+    squares: PerLane
+    strongest: PerLane  # the highest sum over its usual level, and its flat index
+    features: Scratch
+    layers: Scratch
+    distances: Scratch
+    nearest: Scratch  # [0] distances and [1] ages
+
+    def store(self, trail: Trail) -> None:
+        slot, inputs = self.counts[0] % len(self.stored), len(trail.x)
+        for at in range(inputs):
+            self.stored[slot, at] = trail.x[at]
+            self.scaled[at, slot] = self.standard(trail.x[at], at)
+        for at in range(len(trail.y)):
+            self.stored[slot, inputs + at] = trail.y[at]
+        self.counts[0] += 1
+
+    def standard(self, value: float, column: int) -> float:
+        return min(max((value - self.centre[column]) * self.scale[column], -1e9), 1e9)
+
+    def test(self, trail: Trail) -> None:
+        inputs, outputs, features = len(trail.x), len(trail.y), self.features
+        top, output = self.layers[1, : WIDTH + inputs], self.layers[2, : 2 * outputs]
+        for at in range(inputs):
+            value = top[WIDTH + at] = self.standard(trail.x[at], at)
+            trail.recent[at] += (value - trail.recent[at]) / RECENT_STEPS
+            features[1 + at] = min(max((value - trail.recent[at]) / INPUT_CLIP, -1.0), 1.0)
+            features[1 + inputs + at] = min(max(value / INPUT_CLIP, -1.0), 1.0)
+        features[0] = 1.0
+        self.predict(top, output)
+        weight = self.familiarity(trail, top[WIDTH:]) * math.sqrt(2 / SUM_STEPS)
+        self.counts[1] += 1
+        self.strongest[0] = 0.0
+        for at in range(outputs):
+            error = self.standard(trail.y[at], inputs + at) - output[at]
+            error = self.whitened(trail, at, error / spread_of(output[outputs + at]))
+            self.add(trail, at, np.float32(weight * error))
+        self.store(trail)
+
+    def predict(self, top: Array, output: Array) -> None:
+        hidden = self.layers[0, :WIDTH]
+        affine(top[WIDTH:], self.network.first, hidden)
+        for unit in range(WIDTH):
+            hidden[unit] = activation(hidden[unit])[0]
+        affine(hidden, self.network.second, top[:WIDTH])
+        for unit in range(WIDTH):
+            top[unit] = activation(top[unit])[0]
+        affine(top, self.network.last, output)
+
+    def familiarity(self, trail: Trail, point: Array) -> float:
+        """Near 0 where the agent is new or lingers, since one error of the model would repeat."""
+        count = self.counts[0]
+        distances = self.distances[: min(count, len(self.stored))]
+        distances[:] = 0
+        for at in range(len(point)):
+            if self.scale[at]:
+                column, own = self.scaled[at], point[at]
+                for slot in range(len(distances)):
+                    distances[slot] += (column[slot] - own) * (column[slot] - own)
+            elif at >= self.observed and trail.x[at] != self.centre[at]:
+                return 0.0  # an action that the network has never seen
+        near, ages = self.nearest[0], self.nearest[1]
+        near[:], ages[:] = np.inf, 0
+        furthest = near[-1]
+        for slot in range(len(distances) - 1, -1, -1):
+            if distances[slot] < furthest:
+                place = NEIGHBOURS - 1
+                while place and near[place - 1] > distances[slot]:
+                    near[place], ages[place] = near[place - 1], ages[place - 1]
+                    place -= 1
+                near[place], ages[place] = (
+                    distances[slot],
+                    (count - 1 - slot) % len(self.stored) + 1,
+                )
+                furthest = near[-1]
+        old = 0
+        for place in range(NEIGHBOURS):
+            old += ages[place] > self.counts[2]
+        return (old / NEIGHBOURS) ** self.familiar_power
+
+    def whitened(self, trail: Trail, at: int, error: float) -> float:
+        """Sensor noise cancels between steps and a model's bias repeats; the filter undoes both."""
+        error += self.carry[at] * trail.carried[at]
+        size = self.size[at] + LEAST_SIZE
+        self.size[at] += (min(abs(error), CLIP * size) - self.size[at]) / min(
+            self.counts[1] / 4 + 1, SIZE_STEPS
+        )
+        trail.carried[at] = error if abs(error) < CLIP * size else 0.0
+        error = min(max(error / size, -CLIP), CLIP)
+        carry = self.carry[at] - FILTER_RATE * error * trail.last[at] / CLIP**2 * 2
+        self.carry[at], trail.last[at] = min(max(carry, -self.most_carry), self.most_carry), error
+        return error
+
+    def add(self, trail: Trail, at: int, error: float) -> None:
+        sums, squares, blame, features = (
+            self.sums[at],
+            self.squares[at],
+            trail.blame[at],
+            self.features,
+        )
+        keep = np.float32(1 - 1 / SUM_STEPS)
+        fading = np.float32(1 / min(self.counts[1] + 2 * SUM_STEPS, USUAL_STEPS))
+        ratios = self.distances[: len(sums)]
+        for feature in range(len(sums)):
+            sums[feature] = keep * sums[feature] + features[feature] * error
+            blame[feature] = keep * blame[feature] + features[feature] * error
+            square, usual = (
+                sums[feature] * sums[feature],
+                squares[feature] + np.float32(LEAST_SQUARE),
+            )
+            squares[feature] += fading * (
+                min(square, np.float32(MOST_SQUARES) * usual) - squares[feature]
+            )
+            ratios[feature] = square / usual
+        for feature in range(len(sums)):
+            if ratios[feature] > self.strongest[0]:
+                self.strongest[0], self.strongest[1] = ratios[feature], at * len(sums) + feature
+
+
+@rule
+def affine(inputs: Array, matrix: Array, into: Array) -> None:
+    for column in range(len(into)):
+        into[column] = matrix[len(inputs), column]
+    for row in range(len(inputs)):
+        weights, value = matrix[row], inputs[row]
+        for column in range(len(into)):
+            into[column] += value * weights[column]

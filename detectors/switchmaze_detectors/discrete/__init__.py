@@ -1,0 +1,1 @@
+"""The test for worlds whose observations repeat. docs/discrete.md gives the method."""

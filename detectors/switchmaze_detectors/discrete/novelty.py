@@ -1,0 +1,41 @@
+"""The odds against a context that was tried before giving an outcome that it never gave."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gym_switchmaze.rules import PerLane, rule
+
+#: Contexts are pooled in tiers by their tries: 1, 2-3, 4-7 and so on.
+TIERS = 11
+MOST_TRIES = 2**TIERS - 1
+TIER_OF = np.log2(np.maximum(np.arange(MOST_TRIES + 1), 1)).astype(np.uint8)
+#: A tier is taken to have half the novelties of the one below, a belief worth this many of its own.
+PRIOR_NOVELTIES = 0.3
+
+
+@rule
+class Novelty(NamedTuple):
+    tries: PerLane  # [lane, tier]
+    novelties: PerLane  # [lane, tier]
+
+    @classmethod
+    def allocate(cls, lanes: int) -> "Novelty":
+        return cls(*np.zeros((2, lanes, TIERS)))
+
+    def see(self, lane: int, tries: int, is_new: bool) -> float:
+        """Count an outcome of a context with that many tries. Returns the odds if new, else 0."""
+        own, odds = TIER_OF[min(tries, MOST_TRIES)], 1.0 * is_new
+        for tier in range(own + 1 if is_new else 0):
+            expected = self.tries[lane, tier] + PRIOR_NOVELTIES * 2 * odds
+            odds = expected / (self.novelties[lane, tier] + PRIOR_NOVELTIES)
+        self.tries[lane, own] += 1
+        self.novelties[lane, own] += is_new
+        return odds
+
+    def total(self, lane: int) -> float:
+        return self.novelties[lane].sum()
+
+    def restart(self, lane: int) -> None:
+        for tier in range(TIERS):
+            self.tries[lane, tier] = self.novelties[lane, tier] = 0
