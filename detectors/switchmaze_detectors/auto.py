@@ -31,7 +31,7 @@ class Auto(Surprise):
         The alarms that you accept in 10,000 steps of a world that does not change, from 1e-6 to
         100. A larger budget gives earlier alarms.
     capacity
-        In a discrete world, the transitions that it keeps, at about 170 bytes each. Past that it
+        In a discrete world, the transitions that it keeps, at about 180 bytes each. Past that it
         forgets the rarest.
 
     Examples
@@ -93,7 +93,7 @@ class Auto(Surprise):
             self._check_repeats()
 
     def _kinds_seen(self) -> int:
-        return np.count_nonzero(self._state.contexts.records["times"])
+        return int(np.count_nonzero(self._state.contexts.records["times"]))
 
     def _check_repeats(self) -> None:
         if self._kinds_seen() > DISTINCT_SHARE * min(_REPEATS_CHECK, self.capacity):

@@ -23,7 +23,7 @@ class Surprise(BudgetDetector):
         The alarms that you accept in 10,000 steps of a world that does not change, from 1e-6 to
         100. A larger budget gives earlier alarms.
     capacity
-        The transitions that it keeps, at about 170 bytes each. Past that it forgets the rarest.
+        The transitions that it keeps, at about 180 bytes each. Past that it forgets the rarest.
 
     Examples
     --------

@@ -17,12 +17,13 @@ from timing import Comparison, best_seconds
 REPEATS = 7
 ENV_STEPS = 50_000
 PPO_STEPS = 40 * 2048  # long enough to learn the maze
+CARTPOLE_STEPS = 20 * 2048
 
 
 def rows() -> list[Comparison]:
     """Each row: what is measured, our steps a second, the peer, and its steps a second."""
     torch.set_num_threads(1)
-    return [_vec_env_row(16), _vec_env_row(256), _callback_row()]
+    return [_vec_env_row(16), _vec_env_row(256), _callback_row(), _cartpole_row()]
 
 
 def _vec_env_row(count: int) -> Comparison:
@@ -48,6 +49,17 @@ def _callback_row() -> Comparison:
 
     ours, peer = _best_rates(PPO_STEPS, partial(run, True), partial(run, False))
     return "PPO with DetectorCallback([Auto()]), 16 copies", ours, "PPO alone", peer
+
+
+def _cartpole_row() -> Comparison:
+    def run(watched: bool) -> None:
+        model = PPO("MlpPolicy", "CartPole-v1", seed=0, device="cpu")
+        model.set_logger(Logger(None, []))
+        model.learn(CARTPOLE_STEPS, DetectorCallback([Auto()]) if watched else None)
+
+    seconds = best_seconds(partial(run, True), partial(run, False), repeats=1)
+    ours, peer = (CARTPOLE_STEPS / each for each in seconds)
+    return "PPO with DetectorCallback([Auto()]), on CartPole", ours, "PPO alone", peer
 
 
 def _best_rates(steps: int, *runs: Callable[[], None]) -> list[float]:

@@ -151,7 +151,7 @@ class Residuals(NamedTuple):
         self.carry[at], trail.last[at] = min(max(carry, -self.most_carry), self.most_carry), error
         return error
 
-    def add(self, trail: Trail, at: int, error: float) -> None:
+    def add(self, trail: Trail, at: int, error: np.float32) -> None:
         sums, squares, blame, features = (
             self.sums[at],
             self.squares[at],

@@ -100,10 +100,10 @@ class Model(NamedTuple):
         ticks, age, alarmed, quiet_until = np.zeros((4, lanes), np.int64)
         return cls(
             SPARSE_SHARE,
-            *(
-                Tally.allocate(lanes, capacity, **each)
-                for each in (_ROW, _ENTRY, bags.ROW, bags.ENTRY)
-            ),
+            contexts=Tally.allocate(lanes, capacity, **_ROW),
+            transitions=Tally.allocate(lanes, capacity, **_ENTRY),
+            deep_contexts=Tally.allocate(lanes, capacity, **bags.ROW),
+            deep_transitions=Tally.allocate(lanes, capacity, **bags.ENTRY),
             ticks=ticks,
             age=age,
             sparsity=np.ones(lanes),

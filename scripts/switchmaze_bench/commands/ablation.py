@@ -23,7 +23,7 @@ BETS = {
     "strangeness": [model.STRANGENESS],
 }
 DISCRETE = "nothing", *BETS, "the way in", "tolls", "records"
-CONTINUOUS = {
+CONTINUOUS: dict[str, dict[str, Any]] = {
     "nothing": {},
     "familiarity": {"familiar_power": 0},
     "the filter": {"most_carry": 0.0},
