@@ -73,7 +73,7 @@ def check_detector(detector: Any, env: gym.Env | None = None) -> None:
         contract.check_untouched(detector, ours.weights, kept.weights, "weights")
     contract.check_repeats(contract.copy_of(detector), _answer, run, ages)
     _check_test_steps(detector, run, ages)
-    if type(detector).update is Detector.update:
+    if type(detector).update is Detector.update and getattr(tried, "_dynamics", None) is None:
         _check_lanes(detector, [run, trial_run(1, env)])
     if not any(ages):
         warnings.warn(

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from gym_switchmaze import Switching, Transition
-from switchmaze_agents import PolicySearch, train
-from switchmaze_detectors import Auto, Detector, Surprise, score
+from switchmaze_agents import PolicySearch, RandomAgent, train
+from switchmaze_detectors import Auto, Detector, Surprise, check_detector, score
 from switchmaze_detectors.continuous import network
 from switchmaze_detectors.continuous.residuals import affine
 from switchmaze_detectors.rivals import CountRatio, GaussianEnsemble
@@ -145,3 +145,36 @@ def test_the_rivals_find_plain_changes():
     sides = rng.random(4000) < np.repeat([0.9, 0.4], [3500, 500])
     (alarm,) = alarms(CountRatio(), (Transition(0, 0, 0.0, int(x), False, False) for x in sides))
     assert 0 < alarm - 3500 < 200
+
+
+def test_it_keeps_the_contract():
+    phases = [{}, {"length": 1.0}]
+    check_detector(
+        Auto(), Switching(gym.make("CartPole-v1"), phases, clock="steps", switch_at=[3000])
+    )
+
+
+@pytest.mark.parametrize(
+    ("phase", "within"),
+    [({"action_map": [1, 0]}, 15), ({"slip": 0.2}, 200), ({"reward_scale": 1.5}, 15)],
+)
+def test_gross_changes_and_rare_ones(phase, within):
+    env = Switching(gym.make("CartPole-v1"), [{}, phase], clock="steps", switch_at=[2500])
+    history = train(
+        env,
+        RandomAgent(env.observation_space, env.action_space, seed=0),
+        [Auto()],
+        steps=2700,
+        seed=0,
+    )
+    (alarm,) = history.alarms["auto"].steps
+    assert 0 < alarm - 2500 <= within
+
+
+def test_a_larger_budget_is_never_slower():
+    stream = wheel()
+    firsts = [
+        next(step for step in alarms(Auto(false_alarms_per_10k=budget), stream) if step > SWITCH)
+        for budget in (1, 20, 50)
+    ]
+    assert max(firsts[1:]) <= firsts[0]

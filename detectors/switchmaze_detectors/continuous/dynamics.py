@@ -28,8 +28,8 @@ MAX_COMPONENTS = 512
 FIRST_TRAINING = 256
 #: A stored step is old after this many steps of its copy.
 OLD_STEPS = 200
-#: A sum alarms at this many times its usual level, for each nat of the steps between false alarms.
-LIMIT_PER_NAT = 0.37
+#: A sum alarms at this many times its usual level, for each nat of outputs x steps a false alarm.
+LIMIT_PER_NAT = 0.325
 #: A whole-number action is one of this many inputs, and another has its quotient.
 ACTION_SLOTS = 8
 _NEXT_TRAINING, _CALM, _ALARMED = range(3)
@@ -74,19 +74,21 @@ def flat_action(action: Any) -> Array:
 class Dynamics:
     """One model, which any number of copies of the env can feed."""
 
-    familiar_power, most_carry = FAMILIAR_POWER, MOST_CARRY
+    familiar_power, most_carry, outliers = FAMILIAR_POWER, MOST_CARRY, True
 
     def __init__(self, shape: Shape, rarity: float, copies: int = 1) -> None:
         self.shape, inputs, outputs = shape, sum(shape), shape.observed + 1
         self._weights = network.first_weights(inputs, outputs)
         self._limit, self._sure = (
-            (LIMIT_PER_NAT * math.log(each)) ** 2 for each in (rarity, max(rarity, SURE_STEPS))
+            (LIMIT_PER_NAT * math.log(each * outputs)) ** 2
+            for each in (rarity, max(rarity, SURE_STEPS))
         )
         self._marks = np.zeros(3, np.int64)
         self.state = Residuals(
             observed=shape.observed,
             familiar_power=self.familiar_power,
             most_carry=self.most_carry,
+            outliers=self.outliers,
             network=Network.around(self._weights, inputs, outputs),
             stored=np.zeros((USUAL_STEPS, inputs + outputs)),
             scaled=np.zeros((inputs, USUAL_STEPS), np.float32),
@@ -95,10 +97,11 @@ class Dynamics:
             counts=np.zeros(3, np.int64),
             size=np.zeros(outputs),
             carry=np.zeros(outputs),
-            sums=np.zeros((outputs, 2 * inputs + 1), np.float32),
-            squares=np.zeros((outputs, 2 * inputs + 1), np.float32),
+            excess=np.zeros(outputs),
+            sums=np.zeros((outputs, 2 * inputs + 2), np.float32),
+            squares=np.zeros((outputs, 2 * inputs + 2), np.float32),
             strongest=np.zeros(2),
-            features=np.zeros(2 * inputs + 1, np.float32),
+            features=np.zeros(2 * inputs + 2, np.float32),
             layers=np.zeros((3, max(WIDTH + inputs, 2 * outputs)), np.float32),
             distances=np.zeros(USUAL_STEPS, np.float32),
             nearest=np.zeros((2, NEIGHBOURS), np.float32),

@@ -15,7 +15,7 @@ SIZE_STEPS, LEAST_SIZE = 500, 0.6
 #: Errors are clipped at this many usual sizes.
 CLIP = 3.0
 #: How fast, and how far, the filter that makes errors independent follows their correlation.
-FILTER_RATE, MOST_CARRY = 0.01, 0.9
+FILTER_RATE, MOST_CARRY = 0.02, 0.9
 #: Inputs are clipped at this many standard deviations, and also taken less their recent mean.
 INPUT_CLIP, RECENT_STEPS = 0.7, 25
 #: A sum's memory, and that of its usual square.
@@ -40,7 +40,7 @@ class Trail(NamedTuple):
         x, y, recent, carried, last = (
             np.zeros(n) for n in (inputs, outputs, inputs, outputs, outputs)
         )
-        return cls(x, y, recent, carried, last, np.zeros((outputs, 2 * inputs + 1), np.float32))
+        return cls(x, y, recent, carried, last, np.zeros((outputs, 2 * inputs + 2), np.float32))
 
 
 @rule
@@ -50,6 +50,7 @@ class Residuals(NamedTuple):
     observed: int  # the inputs before the action's
     familiar_power: int
     most_carry: float
+    outliers: bool
     network: Network
     stored: PerLane  # [step, inputs then outputs], as a ring
     scaled: PerLane  # [input, step]
@@ -58,10 +59,11 @@ class Residuals(NamedTuple):
     counts: PerLane  # steps stored, steps tested, and how many steps ago a stored one is old
     size: PerLane  # by output
     carry: PerLane
+    excess: PerLane  # the usual logarithm of how far an error passes the clip
     sums: PerLane  # [output, feature]
     squares: PerLane
     strongest: PerLane  # the highest sum over its usual level, and its flat index
-    features: Scratch
+    features: Scratch  # the last is for outliers
     layers: Scratch
     distances: Scratch
     nearest: Scratch  # [0] distances and [1] ages
@@ -88,13 +90,18 @@ class Residuals(NamedTuple):
             features[1 + inputs + at] = min(max(value / INPUT_CLIP, -1.0), 1.0)
         features[0] = 1.0
         self.predict(top, output)
-        weight = self.familiarity(trail, top[WIDTH:]) * math.sqrt(2 / SUM_STEPS)
+        weight = self.familiarity(trail, top[WIDTH:])
         self.counts[1] += 1
         self.strongest[0] = 0.0
         for at in range(outputs):
             error = self.standard(trail.y[at], inputs + at) - output[at]
             error = self.whitened(trail, at, error / spread_of(output[outputs + at]))
-            self.add(trail, at, np.float32(weight * error))
+            excess = min(math.log(abs(error) / CLIP), CLIP) if abs(error) > CLIP else 0.0
+            excess -= self.excess[at]
+            self.excess[at] += weight * excess / min(self.counts[1] / 4 + 1, USUAL_STEPS)
+            error = min(max(error, -CLIP), CLIP)
+            features[-1] = CLIP * excess / error if abs(error) > 1e-9 else 0.0
+            self.add(trail, at, np.float32(weight * error * math.sqrt(2 / SUM_STEPS)))
         self.store(trail)
 
     def predict(self, top: Array, output: Array) -> None:
@@ -146,10 +153,10 @@ class Residuals(NamedTuple):
             self.counts[1] / 4 + 1, SIZE_STEPS
         )
         trail.carried[at] = error if abs(error) < CLIP * size else 0.0
-        error = min(max(error / size, -CLIP), CLIP)
-        carry = self.carry[at] - FILTER_RATE * error * trail.last[at] / CLIP**2 * 2
-        self.carry[at], trail.last[at] = min(max(carry, -self.most_carry), self.most_carry), error
-        return error
+        share = min(max(error / size / CLIP, -1.0), 1.0)
+        carry = self.carry[at] - FILTER_RATE * share * trail.last[at]
+        self.carry[at], trail.last[at] = min(max(carry, -self.most_carry), self.most_carry), share
+        return error / size
 
     def add(self, trail: Trail, at: int, error: np.float32) -> None:
         sums, squares, blame, features = (
@@ -172,6 +179,7 @@ class Residuals(NamedTuple):
                 min(square, np.float32(MOST_SQUARES) * usual) - squares[feature]
             )
             ratios[feature] = square / usual
+        ratios[-1] *= self.outliers and sums[-1] > 0  # fewer only mean a better model
         for feature in range(len(sums)):
             if ratios[feature] > self.strongest[0]:
                 self.strongest[0], self.strongest[1] = ratios[feature], at * len(sums) + feature

@@ -27,6 +27,7 @@ CONTINUOUS: dict[str, dict[str, Any]] = {
     "nothing": {},
     "familiarity": {"familiar_power": 0},
     "the filter": {"most_carry": 0.0},
+    "outliers": {"outliers": False},
 }
 
 
