@@ -28,6 +28,9 @@ def found(history, **options):
 SHOWS = {
     "README.md": lambda names: found(names["history"], horizon=50),
     "agents.md": lambda names: found(names["history"]) and found(names["histories"][:10]),
+    "alarms.md": lambda names: (
+        found(names["again"]) and 9 in names["auto"].explain()["next_obs_now"].tolist()
+    ),
     "architecture.md": lambda names: found(names["history"]),
     "detectors.md": lambda names: found(names["history"]) and names["step"] == 11_000,
     "environment.md": lambda names: names["env"].unwrapped.switches[0].step == 100,

@@ -10,9 +10,11 @@ from switchmaze_detectors.paper.episode_length import EpisodeLength
 from switchmaze_detectors.paper.step_angle import StepAngle, StepAngleLinear
 from switchmaze_detectors.paper.weight_variance import WeightVariance
 from switchmaze_detectors.river_adapter import River
+from switchmaze_detectors.scoring.plotting import plot
 from switchmaze_detectors.scoring.score import score
 from switchmaze_detectors.surprise import Surprise
 from switchmaze_detectors.watching.history import Alarms, History
+from switchmaze_detectors.watching.replaying import replay
 from switchmaze_detectors.watching.vector_wrapper import VectorDetectorWrapper
 from switchmaze_detectors.watching.wrapper import DetectorWrapper
 from switchmaze_detectors.weight_cusum import WeightCusum
@@ -54,5 +56,7 @@ __all__ = [
     "WeightCusum",
     "WeightVariance",
     "check_detector",
+    "plot",
+    "replay",
     "score",
 ]

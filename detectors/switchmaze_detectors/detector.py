@@ -100,6 +100,8 @@ class Detector(Listener):
         Set it to read `steps.weights`.
     change_age
         After an alarm: how many steps ago the change seems to have begun, that step being 1.
+    statistic, threshold
+        Of a built-in detector, after each update. It alarms when the first reaches the second.
 
     Examples
     --------
@@ -125,6 +127,7 @@ class Detector(Listener):
     sees_switches: ClassVar[bool] = False
     _rules = ("update",)
     change_age = 0
+    _alarm_time = -1
 
     def update(self, transition: Transition, weights: Any = None) -> bool:
         """See one step and the agent's weights after it. Returns True on an alarm."""
@@ -137,9 +140,31 @@ class Detector(Listener):
             self._steps.switched[0] = False
         if not self._inbox.alarm[0]:
             return False
-        self.change_age = self._inbox.alarm[0]
+        self._note_alarm(self._inbox.alarm[0])
         self._steps.alarm[0] = self._steps.alarm_count[0] = 0
         return True
+
+    @property
+    def statistic(self) -> float:
+        return self._figures()[0]
+
+    @property
+    def threshold(self) -> float:
+        """Infinite while it cannot alarm: as it learns, or on evidence that it has reported."""
+        statistic, threshold = self._figures()
+        silent = self._state is None or self._alarm_time != self._inbox.time[0]
+        return math.inf if silent and statistic >= threshold else threshold
+
+    def _figures(self) -> tuple[float, float]:
+        if self._state is None:
+            return 0.0, math.inf
+        return self._steps.statistic.item(0), self._steps.threshold.item(0)
+
+    def _note_alarm(self, age: int) -> None:
+        self.change_age, self._alarm_time = age, self._inbox.time[0]
+
+    def _attributes(self) -> dict[str, Any]:
+        return {key: value for key, value in super()._attributes().items() if key != "_alarm_time"}
 
     def test_steps(self, episode_ends: Array, steps: int) -> Array | None:
         """The steps of a run at which this detector tests for a change, or None for every step."""

@@ -11,7 +11,7 @@ from switchmaze_detectors.detector import Detector
 class OracleState(NamedTuple):
     def update(self, steps: Steps) -> None:
         for lane in range(steps.active[0]):
-            if steps.switched[lane]:
+            if steps.passes(lane, 1.0 * steps.switched[lane], 0.5):
                 steps.raise_alarm(lane, 1)
 
 

@@ -48,6 +48,8 @@ class OverdueState(NamedTuple):
         late = False
         for lane in range(steps.active[0]):  # vectorises
             late |= steps.episode_length(lane) == self.overdue_at[lane]
+            due = math.inf if self.overdue_at[lane] == NEVER else self.overdue_at[lane]
+            steps.passes(lane, steps.episode_length(lane), due)
         for lane in range(steps.active[0] if late else 0):
             if steps.episode_length(lane) == self.overdue_at[lane] and not self.echoes_left[lane]:
                 self.siren.sound(steps, lane, steps.episode_length(lane))

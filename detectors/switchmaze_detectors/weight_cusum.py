@@ -45,7 +45,10 @@ class Side(NamedTuple):
             self.cusum.level[lane] = 0.0
         size = math.log1p(level) if level > 0 else 0.0
         self.peaks.note(lane, size)
-        if size > self.peaks.limit[lane]:
+        limit = self.peaks.limit[lane]
+        if size - limit >= steps.statistic[lane] - steps.threshold[lane]:  # the nearer side
+            steps.passes(lane, size, limit)
+        if size > limit:
             siren.sound(steps, lane, rising * INTERVAL)
         return size > self.peaks.sure[lane]
 
@@ -76,6 +79,7 @@ class WeightCusumState(NamedTuple):
         sample = self.samples[lane] = self.samples[lane] + 1
         self.usual[lane] += (movement - self.usual[lane]) * max(4 / (sample + 3), 1 / MEMORY)
         ratio = min(movement / self.usual[lane], LARGEST_RATIO) if self.usual[lane] else 1.0
+        steps.passes(lane, 0.0, math.inf)
         moving = self.usual[lane] > 0  # weights that have never moved cannot stall
         stalled = moving and self.stall.rises(steps, lane, sample, 1 - ratio, self.siren)
         if self.surge.rises(steps, lane, sample, ratio, self.siren) or stalled:

@@ -30,6 +30,8 @@ class Steps(NamedTuple):
     ended: Array  # those lanes, first
     alarm_count: Array  # [0]: how many lanes have an alarm
     alarm: PerLane  # 0, or the estimated age of the change
+    statistic: PerLane  # of a built-in detector's latest test
+    threshold: PerLane
     rewrite_count: Array  # [0]: in how many lanes a reaction is replacing the weights
     rewrite: PerLane
     switched: PerLane  # GROUND TRUTH, for a detector with `sees_switches`
@@ -43,6 +45,7 @@ class Steps(NamedTuple):
         flags = "terminated", "truncated", "rewrite", "switched"
         fields |= {name: np.zeros(lanes, bool) for name in flags}
         fields |= {"active": np.array([lanes]), "reward": np.zeros(lanes), "weights": weights}
+        fields |= {"statistic": np.zeros(lanes), "threshold": np.full(lanes, np.inf)}
         return cls(**fields)
 
     def episode_length(self, lane: int) -> int:
@@ -52,6 +55,11 @@ class Steps(NamedTuple):
         """Report a change that seems to have begun `age` steps ago, counting this step as 1."""
         self.alarm_count[0] += self.alarm[lane] == 0
         self.alarm[lane] = max(age, 1)
+
+    def passes(self, lane: int, statistic: float, threshold: float) -> bool:
+        """Make a test, and keep its figures for anyone who looks."""
+        self.statistic[lane], self.threshold[lane] = statistic, threshold
+        return statistic > threshold
 
     def ask_to_rewrite(self, lane: int) -> None:
         self.rewrite_count[0] += not self.rewrite[lane]

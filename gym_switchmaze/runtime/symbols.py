@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from copy import deepcopy
 from functools import lru_cache
 from typing import Any
 
@@ -16,6 +17,13 @@ _LIMIT = 2**SYMBOL_BITS
 class Fractional(ValueError):
     def __str__(self) -> str:
         return f"this needs discrete or binary observations and actions, got {self.args[0]!r}"
+
+
+def owned(value: Any) -> Any:
+    """An observation or action that stays as it is, even if its maker refills one buffer."""
+    if type(value) is np.ndarray:
+        return value.copy()
+    return value if isinstance(value, int | float | str | np.generic) else deepcopy(value)
 
 
 def exact_symbol_of(obs: Any) -> int:

@@ -73,6 +73,20 @@ def report(folder: Annotated[Path, Argument(help="A results folder.")]) -> None:
 
 
 @app.command()
+def detect(
+    log: Annotated[str, Argument(help="A CSV or .npz file, or a Minari dataset's folder or id.")],
+    out: Annotated[Path, Option(help="The CSV file for the alarms.")] = Path("alarms.csv"),
+    detector: Annotated[
+        list[str] | None, Option(help="Repeat for several.  [default: auto]")
+    ] = None,
+) -> None:
+    """Run detectors over recorded experience."""
+    from switchmaze_bench.commands.detection import detect
+
+    detect(log, detector or ["auto"], out)
+
+
+@app.command()
 def generalize(
     out: Out,
     train_size: Annotated[int, Option(help="The side of the training maps.")] = 8,

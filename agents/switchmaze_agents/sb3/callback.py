@@ -30,6 +30,8 @@ class DetectorCallback(BaseCallback):
         Called with the detector's label and the timestep, for each alarm.
     reaction
         Such as `Recall()`. It treats the policy's parameters as the agent's weights.
+    trace
+        Whether `history` keeps the detectors' statistics, for `plot`.
 
     Examples
     --------
@@ -50,6 +52,8 @@ class DetectorCallback(BaseCallback):
         detectors: Sequence[AnyDetector],
         on_alarm: Callable[[str, int], None] | None = None,
         reaction: Reaction | None = None,
+        *,
+        trace: bool = False,
     ) -> None:
         super().__init__()
         if on_alarm is not None and not callable(on_alarm):
@@ -57,7 +61,7 @@ class DetectorCallback(BaseCallback):
         if reaction is not None and (isinstance(reaction, type) or not hasattr(reaction, "start")):
             raise TypeError(f"a reaction is an object such as Reset(); got {reaction!r}")
         self.detectors = checked_detectors(detectors)
-        self.on_alarm, self.reaction = on_alarm, reaction
+        self.on_alarm, self.reaction, self._trace = on_alarm, reaction, trace
         self._labels = distinct_labels(self.detectors)
         self._count = 0  # copies; known at the first `learn`
         self._left_at: tuple[Tap, int] | None = None
@@ -150,7 +154,7 @@ class DetectorCallback(BaseCallback):
         }
         others = [label for label in labelled if label not in self._update_feeds]
         self._recorder = Recorder(
-            [labelled[label] for label in others], count, self.reaction, others
+            [labelled[label] for label in others], count, self.reaction, others, trace=self._trace
         )
         self._uses_weights = self._recorder.uses_weights or bool(self._update_feeds)
         self._announced = dict.fromkeys(self._labels, 0)
@@ -182,3 +186,7 @@ class DetectorCallback(BaseCallback):
         self.logger.record("switchmaze/switches", len(self._recorder.switches.groups))
         for label, count in self._announced.items():
             self.logger.record(f"alarms/{label}", count)
+        by_update = {label: feed.detector for label, feed in self._update_feeds.items()}
+        for label, shown in (self._recorder.shown | by_update).items():
+            for name in ("statistic", "threshold") if hasattr(shown, "statistic") else ():
+                self.logger.record(f"{name}/{label}", getattr(shown, name))

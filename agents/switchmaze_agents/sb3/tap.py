@@ -23,10 +23,10 @@ from stable_baselines3.common.vec_env import (
 from gym_switchmaze import SwitchMazeEnv
 from gym_switchmaze.engine.copies import QUIET
 from gym_switchmaze.rules import Array
+from gym_switchmaze.runtime.symbols import owned
 from gym_switchmaze.scenario.settings import DEFAULTS, cannot_set
 from switchmaze_agents.sb3.vec_env import SwitchMazeVecEnv
 from switchmaze_detectors.watching.feeds import Ending, VectorStep
-from switchmaze_detectors.watching.ownership import owned
 from switchmaze_detectors.watching.truth import Source
 
 

@@ -1,17 +1,20 @@
 """`train`: the plain Gymnasium loop, for any env, agent and detectors."""
 
+import os
 from collections.abc import Callable, Sequence
+from contextlib import closing, nullcontext
 
 import gymnasium as gym
 
 from gym_switchmaze import Transition
 from gym_switchmaze.runtime import checks
 from gym_switchmaze.runtime.part import label_of
+from gym_switchmaze.runtime.symbols import owned
 from switchmaze_agents.agent import AnyAgent
 from switchmaze_agents.reactions.reaction import Reaction
 from switchmaze_detectors import AnyDetector, History
+from switchmaze_detectors.logs.writing import LogWriter
 from switchmaze_detectors.watching.history import Past
-from switchmaze_detectors.watching.ownership import owned
 from switchmaze_detectors.watching.recorder import Recorder
 from switchmaze_detectors.watching.truth import Source
 
@@ -29,42 +32,46 @@ def train(
     seed: int | None = None,
     reaction: Reaction | None = None,
     on_alarm: Callable[[str, int], None] | None = None,
+    trace: bool = False,
+    log: str | os.PathLike[str] | None = None,
 ) -> History:
     """Train for that many `episodes` or `steps`, whichever comes first.
 
     `seed` goes to the env's first reset; the agent has its own. Any alarm sets off the `reaction`,
-    and calls `on_alarm(detector_label, step)`.
+    and calls `on_alarm(detector_label, step)`. `trace` keeps the detectors' statistics, for `plot`.
+    `log` names a new CSV file for every transition, which `replay` reads.
     """
     episodes, steps = run_limits(episodes, steps)
-    recorder = Recorder(detectors, reaction=reaction)
-    obs, info = env.reset(seed=seed)
-    recorder.begin([Source.of(env)], [info], seeded=seed is not None)
-    past = _past_of(env) if seed is None else None
-    if reaction is not None:
-        reaction.start(agent)
-    obs, weights = owned(obs), None
-    while True:
-        action = agent.act(obs)
-        taken = action if type(action) is int else owned(action)
-        next_obs, reward, terminated, truncated, info = env.step(action)
-        next_obs = owned(next_obs)
-        transition = Transition(obs, taken, float(reward), next_obs, terminated, truncated)
-        agent.learn(transition)
-        if recorder.uses_weights:
-            weights = getattr(agent, "weights", None)
-        alarmed = recorder.step(transition, info, weights)
-        if alarmed and on_alarm is not None:
-            for label in alarmed:
-                on_alarm(label, recorder.steps)
+    with nullcontext() if log is None else closing(LogWriter(log)) as writer:
+        recorder = Recorder(detectors, reaction=reaction, trace=trace, log=writer)
+        obs, info = env.reset(seed=seed)
+        recorder.begin([Source.of(env)], [info], seeded=seed is not None)
+        past = _past_of(env) if seed is None else None
         if reaction is not None:
-            reaction.update(transition, max(alarmed.values(), default=0), agent)
-        if recorder.episodes == episodes or recorder.steps == steps:
-            break
-        if terminated or truncated:
-            next_obs, info = env.reset()
+            reaction.start(agent)
+        obs, weights = owned(obs), None
+        while True:
+            action = agent.act(obs)
+            taken = action if type(action) is int else owned(action)
+            next_obs, reward, terminated, truncated, info = env.step(action)
             next_obs = owned(next_obs)
-            recorder.reset(info)
-        obs = next_obs
+            transition = Transition(obs, taken, float(reward), next_obs, terminated, truncated)
+            agent.learn(transition)
+            if recorder.uses_weights:
+                weights = getattr(agent, "weights", None)
+            alarmed = recorder.step(transition, info, weights)
+            if alarmed and on_alarm is not None:
+                for label in alarmed:
+                    on_alarm(label, recorder.steps)
+            if reaction is not None:
+                reaction.update(transition, max(alarmed.values(), default=0), agent)
+            if recorder.episodes == episodes or recorder.steps == steps:
+                break
+            if terminated or truncated:
+                next_obs, info = env.reset()
+                next_obs = owned(next_obs)
+                recorder.reset(info)
+            obs = next_obs
     recorder.settle([Source.of(env)])
     (history,) = recorder.histories(seed=seed, agent=label_of(agent))
     if past is not None:

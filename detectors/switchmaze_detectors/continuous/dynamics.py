@@ -32,7 +32,7 @@ OLD_STEPS = 200
 LIMIT_PER_NAT = 0.325
 #: A whole-number action is one of this many inputs, and another has its quotient.
 ACTION_SLOTS = 8
-_NEXT_TRAINING, _CALM, _ALARMED = range(3)
+_NEXT_TRAINING, _CALM, _ALARMED, _FORGETTING = range(4)
 
 
 class Shape(NamedTuple):
@@ -79,11 +79,11 @@ class Dynamics:
     def __init__(self, shape: Shape, rarity: float, copies: int = 1) -> None:
         self.shape, inputs, outputs = shape, sum(shape), shape.observed + 1
         self._weights = network.first_weights(inputs, outputs)
-        self._limit, self._sure = (
+        self.limit, self._sure = (
             (LIMIT_PER_NAT * math.log(each * outputs)) ** 2
             for each in (rarity, max(rarity, SURE_STEPS))
         )
-        self._marks = np.zeros(3, np.int64)
+        self._marks = np.zeros(4, np.int64)
         self.state = Residuals(
             observed=shape.observed,
             familiar_power=self.familiar_power,
@@ -124,9 +124,16 @@ class Dynamics:
         self._load(transition, self.trails[copy])
         self._calls[copy][0]()
 
-    def see(self, transition: Transition, time: int, copy: int = 0) -> tuple[int, bool]:
-        """Returns the change's age or 0, and whether the evidence is enough to `restart`."""
+    def see(
+        self, transition: Transition, time: int, copy: int = 0, forgets: bool = False
+    ) -> tuple[int, bool]:
+        """Returns the change's age or 0, and whether the evidence is enough to `restart`.
+
+        If it `forgets`, it does that itself before the next step.
+        """
         state, marks, trail = self.state, self._marks, self.trails[copy]
+        if marks.item(_FORGETTING):
+            self.restart()
         count = state.counts.item(0)
         if count >= marks.item(_NEXT_TRAINING):
             self._train(count)
@@ -135,12 +142,12 @@ class Dynamics:
         if transition.terminated or transition.truncated:
             trail.carried[:] = trail.last[:] = 0
         strongest = state.strongest.item(0)
-        if strongest < self._limit / 4:
+        if strongest < self.limit / 4:
             marks[_CALM] = time
-        if strongest < self._limit or state.counts[1] < 2 * SUM_STEPS:
+        if strongest < self.limit or state.counts[1] < 2 * SUM_STEPS:
             return 0, False
         age = time - marks.item(_CALM) if marks[_CALM] >= marks[_ALARMED] else 0
-        marks[_ALARMED] = time
+        marks[_ALARMED], marks[_FORGETTING] = time, forgets and strongest >= self._sure
         return 2 * age, strongest >= self._sure  # a sum takes as long again to reach half its limit
 
     def culprit(self, copies: Array) -> int:
@@ -158,7 +165,7 @@ class Dynamics:
         """Forget the steps. The network's weights only give the next training its start."""
         self.clear()
         self.state.counts[:2], self.state.squares[:], self.state.carry[:] = 0, 1, 0
-        self._marks[_NEXT_TRAINING] = FIRST_TRAINING
+        self._marks[_NEXT_TRAINING], self._marks[_FORGETTING] = FIRST_TRAINING, False
 
     def arrays(self) -> Iterator[tuple[str, Array]]:
         yield "marks", self._marks

@@ -39,15 +39,20 @@ FAMILIARITY = 2.0
 #: on its record; and its worth in nats.
 STRANGE_SLACK, STRANGE_GAIN, STRANGE_NATS = 0.28, 1.3, 2.4
 
-_ROW = {"last": np.int32, **bags.ROW, **bags.REWARDS}
+#: An explanation draws on this many of the latest ticks.
+RECENT_TICKS = 2048
+
+_ROW = {"last": np.int32, **bags.ROW, **bags.REWARDS, "obs": np.int64, "action": np.int64}
 #: `repeats` counts when it was its context's outcome twice in a row. `visited` is the tick at which
-#: its latest visit began, and `impression` its strangeness then.
+#: its latest visit began, and `impression` its strangeness then. `context` is its row's tag.
 _ENTRY = {
     "repeats": np.int32,
     "visited": np.int32,
     "impression": np.float32,
     **bags.ENTRY,
+    "context": np.int32,
     **bags.REWARDS,
+    "next_obs": np.int64,
 }
 
 
@@ -86,6 +91,8 @@ class Model(NamedTuple):
     usual_strangeness: PerLane
     alarmed: PerLane  # the time of the latest alarm
     quiet_until: PerLane
+    forgetting: PerLane  # before the next step, so that an alarm can first be explained
+    recent: PerLane  # [lane, tick as a ring] = time, the transition's tag, reward
     novelty: Novelty
     flukes: Flukes
     sums: Sums
@@ -110,6 +117,8 @@ class Model(NamedTuple):
             usual_strangeness=np.zeros(lanes),
             alarmed=alarmed,
             quiet_until=quiet_until,
+            forgetting=np.zeros(lanes, bool),
+            recent=np.zeros((lanes, RECENT_TICKS, 3)),
             novelty=Novelty.allocate(lanes),
             flukes=Flukes.allocate(lanes),
             sums=Sums.allocate(lanes, rarity, weights, tolls, margins),
@@ -120,11 +129,12 @@ class Model(NamedTuple):
     def update(self, steps: Steps) -> None:
         for lane in range(steps.active[0]):
             self.trails.started[lane] = steps.episode_length(lane) > 1
+            if self.forgetting[lane]:
+                self.restart(lane)
             verdict = self.step(lane, self.trails, steps, lane)
             if verdict.age:
                 steps.raise_alarm(lane, verdict.age)
-            if verdict.sure:
-                self.restart(lane)
+            self.forgetting[lane] = verdict.sure
 
     def step(self, lane: int, trails: Trails, steps: Steps, copy: int) -> Verdict:
         """Add the step of one `copy` to a lane's model."""
@@ -135,10 +145,16 @@ class Model(NamedTuple):
             if part:
                 context, transition = keys_of(steps, copy)
             way_in = trails.way_in[copy] = trails.way_in[copy] * part
-            if (
-                self.tick(lane, way_in, context, transition, reward * part, time)
-                and not verdict.sure
-            ):
+            row = self.contexts.record_of(lane, context)
+            entry = self.transitions.record_of(lane, transition)
+            row.obs, row.action, entry.context = obs, steps.action[copy], row.tag
+            entry.next_obs = steps.next_obs[copy] if part else obs
+            latest = self.recent[lane, self.ticks[lane] % RECENT_TICKS]
+            latest[0], latest[1], latest[2] = time, entry.tag, reward * part
+            reached = self.tick(
+                lane, row, entry, (way_in, context, transition), reward * part, time
+            )
+            if reached and not verdict.sure:
                 judged = self.judge(lane, time, context, transition)
                 verdict = Verdict(max(verdict.age, judged.age), judged.sure, judged.bet)
         if steps.next_obs[copy] != obs:
@@ -147,13 +163,10 @@ class Model(NamedTuple):
         return verdict
 
     def tick(
-        self, lane: int, way_in: int, context: int, transition: int, reward: float, time: int
+        self, lane: int, row: Any, entry: Any, keys: tuple[int, int, int], reward: float, time: int
     ) -> bool:
         """Returns whether any sum is at its bar."""
-        row, entry = (
-            self.contexts.record_of(lane, context),
-            self.transitions.record_of(lane, transition),
-        )
+        way_in, context, transition = keys
         deep_row = self.deep_contexts.record_of(lane, (context + way_in) & MASK)
         deep_entry = self.deep_transitions.record_of(lane, (transition + way_in) & MASK)
         self.ticks[lane] += 1
@@ -225,7 +238,7 @@ class Model(NamedTuple):
 
     def restart(self, lane: int) -> None:
         """Forget the counts, so that even a return to an earlier world is a change."""
-        self.age[lane] = 0
+        self.age[lane], self.forgetting[lane] = 0, False
         self.contexts.restart(lane)
         self.transitions.restart(lane)
         self.deep_contexts.restart(lane)

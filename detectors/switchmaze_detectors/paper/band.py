@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 
 from gym_switchmaze.rules import PerLane, rule
 from gym_switchmaze.runtime import checks
+from gym_switchmaze.runtime.steps import Steps
 from switchmaze_detectors.detector import Detector
 
 MAX_WINDOW = 100_000
@@ -26,7 +27,7 @@ class Band(NamedTuple):
     def allocate(cls, lanes: int, size: int, half_width: float) -> "Band":
         return cls(half_width, np.zeros((lanes, size)), np.zeros(lanes, np.int64))
 
-    def excludes(self, lane: int, value: float, slack: float) -> bool:
+    def excludes(self, steps: Steps, lane: int, value: float, slack: float) -> bool:
         """Whether the ring is full and `value` lies more than `slack` outside its band."""
         size = self.values.shape[1]
         if self.seen[lane] < size:
@@ -38,14 +39,14 @@ class Band(NamedTuple):
         for slot in range(size):
             squares += (self.values[lane, slot] - mean) ** 2
         reach = self.half_width * math.sqrt(squares / (size - 1))
-        return abs(value - mean) > reach + slack + ROUNDING * abs(mean)
+        return steps.passes(lane, abs(value - mean), reach + slack + ROUNDING * abs(mean))
 
     def add(self, lane: int, value: float) -> None:
         self.values[lane, self.seen[lane] % self.values.shape[1]] = value
         self.seen[lane] += 1
 
-    def test(self, lane: int, value: float, slack: float) -> bool:
-        outside = self.excludes(lane, value, slack)
+    def test(self, steps: Steps, lane: int, value: float, slack: float) -> bool:
+        outside = self.excludes(steps, lane, value, slack)
         self.add(lane, value)
         return outside
 

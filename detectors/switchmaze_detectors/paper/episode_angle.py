@@ -19,7 +19,7 @@ class EpisodeAngleState(NamedTuple):
         for index in range(steps.ended_count[0]):
             lane = steps.ended[index]
             ready, angle = self.turning.sample(steps, lane)
-            if ready and self.band.test(lane, angle, 0.0):
+            if ready and self.band.test(steps, lane, angle, 0.0):
                 steps.raise_alarm(lane, steps.episode_length(lane))
 
 

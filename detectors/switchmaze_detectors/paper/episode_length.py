@@ -30,7 +30,7 @@ class EpisodeLengthState(NamedTuple):
             self.recent_total[lane] += steps.episode_length(lane) - self.recent[lane, slot]
             self.recent[lane, slot] = steps.episode_length(lane)
             self.episodes[lane] += 1
-            if self.earlier.excludes(lane, self.recent_total[lane] / window, 0.0):
+            if self.earlier.excludes(steps, lane, self.recent_total[lane] / window, 0.0):
                 steps.raise_alarm(lane, steps.episode_length(lane))
 
 

@@ -29,7 +29,7 @@ class StepAngleState(NamedTuple):
                 self.due[lane] = steps.time[lane] + self.interval
                 ready, angle = self.turning.sample(steps, lane)
                 value = math.log(max(angle, SMALLEST_ANGLE)) if self.logarithmic else angle
-                if ready and self.band.test(lane, value, 0.0):
+                if ready and self.band.test(steps, lane, value, 0.0):
                     steps.raise_alarm(lane, self.interval)
 
 

@@ -30,7 +30,7 @@ class WeightVarianceState(NamedTuple):
             self.episodes[lane] += 1
             if self.episodes[lane] >= window:
                 variance, largest = self.mean_variance(lane, latest)
-                if self.band.test(lane, variance, ROUNDING * largest * math.sqrt(variance)):
+                if self.band.test(steps, lane, variance, ROUNDING * largest * math.sqrt(variance)):
                     steps.raise_alarm(lane, steps.episode_length(lane))
 
     def mean_variance(self, lane: int, latest: Array) -> tuple[float, float]:

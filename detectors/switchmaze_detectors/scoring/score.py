@@ -25,9 +25,9 @@ def score(
     grace: float = GRACE,
     recovery_factor: float = RECOVERY_FACTOR,
     target_return: float | None = None,
-    alarms: Sequence[int] | Mapping[str, Sequence[int]] | None = None,
-    switches: Sequence[int] | None = None,
-    steps: int | None = None,
+    alarms: Sequence[Any] | Mapping[str, Sequence[Any]] | None = None,
+    switches: Sequence[Any] | None = None,
+    steps: int | Sequence[int] | None = None,
 ) -> "pd.DataFrame":
     """Score one run or many; docs/scoring.md defines the columns.
 
@@ -40,6 +40,7 @@ def score(
 
     In place of a history, give plain lists: the steps of the `alarms` (from 1; or a dict of lists
     by detector), the steps completed before each of the `switches`, and the run's total `steps`.
+    For many runs, give a list of those, one for each run; `switches` and `steps` may be shared.
 
     >>> score(alarms=[400, 1004, 1010], switches=[1000], steps=2000).loc[0, "delay_mean"].item()
     4.0
@@ -53,7 +54,7 @@ def score(
     terms = Terms(horizon, warm_up, grace, recovery_factor, target_return)
     listed = [value is not None for value in (alarms, switches, steps)]
     if history is None and all(listed):
-        history = _from_lists(alarms, switches, steps)
+        history = _many_from_lists(alarms, switches, steps)
     elif history is None or any(listed):
         raise TypeError("score takes a history, or else all of alarms=, switches= and steps=")
     run_rows: list[Row] = []
@@ -78,6 +79,25 @@ def score(
         with_regret(table(switch_rows, [*extra, *SWITCH_COLUMNS]), ["scenario", "switch"]),
         "run",
     )
+
+
+def _many_from_lists(alarms: Any, switches: Any, steps: Any) -> list[History]:
+    def by_run(values: Any) -> bool:
+        first = None if isinstance(values, Mapping) else next(iter(values), None)
+        return isinstance(first, Mapping | Sequence | np.ndarray) and not isinstance(first, str)
+
+    if isinstance(alarms, Mapping) and any(map(by_run, alarms.values())):
+        if len({len(runs) for runs in alarms.values()}) > 1:
+            raise ValueError("alarms must list the same number of runs for each detector")
+        alarms = [dict(zip(alarms, run, strict=True)) for run in zip(*alarms.values(), strict=True)]
+    runs = list(alarms) if by_run(alarms) else [alarms]
+    switches = list(switches) if by_run(switches) else [switches] * len(runs)
+    steps = list(steps) if np.ndim(steps) else [steps] * len(runs)
+    if not len(runs) == len(switches) == len(steps):
+        raise ValueError(
+            f"alarms has {len(runs)} runs, but switches has {len(switches)} and steps {len(steps)}"
+        )
+    return [*map(_from_lists, runs, switches, steps)]
 
 
 def _from_lists(alarms: Any, switches: Any, steps: Any) -> History:

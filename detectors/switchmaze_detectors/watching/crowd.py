@@ -143,6 +143,11 @@ class CrowdFeed:
             found = cohort.predict(step, clock[0]) if continuous else cohort.count()
             if found and cohort is self._present and found.age and not undecided:
                 raised.append((found.copy, found.age))
+                if not continuous:
+                    obs, action, _, next_obs, *_ = step.transition(found.copy)
+                    values = obs, action, next_obs
+                    self.fed.note_values(values, map(exact_symbol_of, values))
+                self.fed._note_alarm(found.age)
             if found and found.sure:
                 self._move(found.copy, cohort)
         return raised

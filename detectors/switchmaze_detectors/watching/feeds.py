@@ -1,5 +1,6 @@
 """The ways of feeding a detector from many copies, without mixing their transitions."""
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from copy import deepcopy
 from typing import Any, NamedTuple
@@ -148,6 +149,9 @@ class BlockFeed:
         detector.__post_init__()
         self._detector, self._settings = detector, detector.settings
         self._steps = lanes.steps
+        self._statistics: Any = lanes.steps.statistic.data
+        self._thresholds: Any = lanes.steps.threshold.data
+        self.statistic, self.threshold = 0.0, math.inf
         self._alarm_count = lanes.steps.alarm_count.data
         state = detector.fresh_state(len(lanes.steps.time), 0)
         link = Link(detector, "update", state, lanes.steps)
@@ -176,7 +180,13 @@ class BlockFeed:
                 self._detector._change_setting(name, value)
 
     def update(self, step: VectorStep, weights: Any) -> Raised:
+        self._statistics[0], self._thresholds[0] = (
+            self.statistic,
+            self.threshold,
+        )  # others share them
         self._update()
+        if self._trusted:
+            self.statistic, self.threshold = self._statistics[0], self._thresholds[0]
         if self._trusted and not self._alarm_count[0]:
             return []
         steps = self._steps

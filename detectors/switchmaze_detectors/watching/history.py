@@ -11,6 +11,7 @@ from gym_switchmaze.rules import Array
 from gym_switchmaze.runtime.part import label_of
 from gym_switchmaze.scenario.schedule import Schedule
 from gym_switchmaze.switching.outline import Outline
+from switchmaze_detectors.watching.trace import Trace
 
 #: Performance is judged over this many episodes.
 RECENT_EPISODES = 10
@@ -90,6 +91,8 @@ class History:
         The maze's settings, and the layout or phase that the run began in.
     outline
         In place of `maze`, for a `Switching` env: its schedule and its best returns.
+    traces
+        For a run with `trace=True`: each detector's `steps`, `statistic` and `threshold`, by label.
     open_return
         The rewards so far of an unfinished last episode.
     true_returns, reward_threshold
@@ -129,6 +132,7 @@ class History:
     floorless: Collection[int] | None = None
     past: Past = field(default_factory=Past)
     outline: Outline | None = None
+    traces: dict[str, Trace] = field(default_factory=dict)
     open_return: float = 0.0
     true_returns: bool = True
     reward_threshold: float | None = None

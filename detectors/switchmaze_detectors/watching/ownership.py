@@ -1,26 +1,16 @@
-"""Keeps observations from being overwritten, and one run's detectors from another's."""
+"""Keeps one run's detectors from another's."""
 
 import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from copy import deepcopy
 from typing import Any
 from weakref import WeakValueDictionary
-
-import numpy as np
 
 from gym_switchmaze.runtime.part import Part, label_of
 
 # By the id of each part that has been in a run: the part, and the claim of its latest run.
 _used: WeakValueDictionary[int, Any] = WeakValueDictionary()
 _claims: WeakValueDictionary[int, "Claim"] = WeakValueDictionary()
-
-
-def owned(value: Any) -> Any:
-    """An observation or action that stays as it is, even if its maker refills one buffer."""
-    if type(value) is np.ndarray:
-        return value.copy()
-    return value if isinstance(value, int | float | str | np.generic) else deepcopy(value)
 
 
 class Claim:

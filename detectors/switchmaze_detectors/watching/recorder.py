@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from operator import add
 from typing import Any
 
@@ -12,11 +13,13 @@ from gym_switchmaze.engine.copies import Copies
 from gym_switchmaze.runtime.part import label_of
 from gym_switchmaze.switching.outline import Outline
 from switchmaze_detectors.detector import AnyDetector
+from switchmaze_detectors.logs.writing import LogWriter
 from switchmaze_detectors.watching.crowd import CrowdFeed
 from switchmaze_detectors.watching.feeds import BlockFeed, Lanes, ObjectFeed, VectorStep
 from switchmaze_detectors.watching.history import Alarms, History, alarms_of, distinct_labels
 from switchmaze_detectors.watching.ownership import Claim, checked_detectors
 from switchmaze_detectors.watching.pooling import AlarmPool, SwitchPool, pooled
+from switchmaze_detectors.watching.trace import Trace, Tracer
 from switchmaze_detectors.watching.truth import Info, Source, Truth
 
 
@@ -47,6 +50,8 @@ class Recorder:
         reaction: Any = None,
         labels: Sequence[str] | None = None,
         in_step: bool = True,
+        trace: bool = False,
+        log: LogWriter | None = None,
     ) -> None:
         self.detectors = checked_detectors(detectors)
         self.labels = distinct_labels(self.detectors) if labels is None else labels
@@ -56,6 +61,14 @@ class Recorder:
         self.switches = SwitchPool()
         self.lanes: Lanes | None = None
         self._feeds = [self._feed_for(each, count, in_step) for each in self.detectors]
+        #: What shows each detector's statistic: for copies watched apart, that of copy 0.
+        self.shown = {
+            label: feed.fed or feed
+            for label, feed in zip(self.labels, self._feeds, strict=True)
+            if hasattr(feed.fed or feed, "statistic") and hasattr(feed.fed or feed, "threshold")
+        }
+        self._tracers = {label: Tracer() for label in self.shown} if trace else {}
+        self._log = log
         self._pools = [AlarmPool() for _ in self.detectors]
         self._skipped = 0
         #: The copy that raised each detector's latest news.
@@ -97,6 +110,11 @@ class Recorder:
         for index, detector in enumerate(self.detectors):
             if detector.update(transition, weights):
                 self._note_alarm(index, 0, getattr(detector, "change_age", 1), news)
+        if self._tracers:
+            self._trace()
+        if self._log is not None:
+            self._log.write(transition, self._told)
+            self._told = False
         return news
 
     def step_all(self, step: VectorStep, weights: Any) -> dict[str, int]:
@@ -120,6 +138,8 @@ class Recorder:
         for index, feed in enumerate(self._feeds):
             for lane, age in feed.update(step, weights):
                 self._note_alarm(index, lane, age, news, isinstance(feed, CrowdFeed))
+        if self._tracers:
+            self._trace()
         if self._told and self.lanes is not None:
             self.lanes.steps.switched[:] = self._told = False
         for lane, ending in () if step.quiet else step.endings.items():
@@ -158,6 +178,7 @@ class Recorder:
                 truth.first_phase,
                 outline=truth.settings if isinstance(truth.settings, Outline) else None,
                 open_return=open_return,
+                traces=self._traces() if len(self._copies) == 1 else {},
                 true_returns=truth.true_returns,
                 reward_threshold=truth.reward_threshold,
                 episode_terminated=np.array(copy.terminated, bool),
@@ -180,7 +201,14 @@ class Recorder:
             own: list[Any] = [copy.alarms[label].tests for copy in copies]
             tests = None if own[0] is None else np.sort(np.concatenate(own)) * count
             alarms[label] = Alarms(steps, steps + 1 - ages * count, tests)
-        return pooled(copies, self.switches, alarms)
+        return replace(pooled(copies, self.switches, alarms), traces=self._traces())
+
+    def _trace(self) -> None:
+        for label, tracer in self._tracers.items():
+            tracer.add(self._timestep(), self.shown[label].statistic, self.shown[label].threshold)
+
+    def _traces(self) -> dict[str, Trace]:
+        return {label: tracer.trace() for label, tracer in self._tracers.items()}
 
     def _feed_for(self, detector: Any, count: int, in_step: bool) -> Any:
         if count > 1 and CrowdFeed.suits(detector):

@@ -8,10 +8,11 @@ import numpy as np
 from gymnasium import error
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
 
+from gym_switchmaze.runtime.symbols import owned
 from switchmaze_detectors.detector import AnyDetector
 from switchmaze_detectors.watching.feeds import Ending, VectorStep, row
 from switchmaze_detectors.watching.history import History
-from switchmaze_detectors.watching.ownership import checked_detectors, owned
+from switchmaze_detectors.watching.ownership import checked_detectors
 from switchmaze_detectors.watching.recorder import Recorder
 from switchmaze_detectors.watching.truth import NS_GYM, Info, Source
 
@@ -33,6 +34,8 @@ class VectorDetectorWrapper(VectorWrapper):
         A list of objects with `update(transition, weights)`.
     weights
         A function that returns the agent's weights, for detectors that watch them.
+    trace
+        Whether `history` keeps the detectors' statistics, for `plot`.
 
     Examples
     --------
@@ -54,6 +57,8 @@ class VectorDetectorWrapper(VectorWrapper):
         env: VectorEnv,
         detectors: Sequence[AnyDetector],
         weights: Callable[[], Any] | None = None,
+        *,
+        trace: bool = False,
     ) -> None:
         if not isinstance(env, VectorEnv):
             raise TypeError(f"VectorDetectorWrapper takes a Gymnasium vector env, got {env!r}")
@@ -63,7 +68,7 @@ class VectorDetectorWrapper(VectorWrapper):
         self.detectors, self._weights = checked_detectors(detectors), weights
         self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
         in_step = self._mode is not AutoresetMode.NEXT_STEP
-        self._recorder = Recorder(self.detectors, self.num_envs, in_step=in_step)
+        self._recorder = Recorder(self.detectors, self.num_envs, in_step=in_step, trace=trace)
         self._obs: Any = None
         self._ended: dict[int, Ending] = {}
         self._no_labels = np.empty(self.num_envs, object)

@@ -1,6 +1,7 @@
 """A Gymnasium wrapper that runs detectors on any env, for loops of your own."""
 
 import inspect
+import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import deepcopy
@@ -10,10 +11,12 @@ import gymnasium as gym
 from gymnasium.vector import AutoresetMode
 
 from gym_switchmaze import Transition
+from gym_switchmaze.runtime.symbols import owned
 from gym_switchmaze.switching.outline import layers_of
 from switchmaze_detectors.detector import AnyDetector
+from switchmaze_detectors.logs.writing import LogWriter
 from switchmaze_detectors.watching.history import History
-from switchmaze_detectors.watching.ownership import checked_detectors, owned
+from switchmaze_detectors.watching.ownership import checked_detectors
 from switchmaze_detectors.watching.recorder import Recorder
 from switchmaze_detectors.watching.truth import Source
 
@@ -35,6 +38,10 @@ class DetectorWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         A list of objects with `update(transition, weights)`.
     weights
         A function that returns the agent's weights, for detectors that watch them.
+    trace
+        Whether `history` keeps the detectors' statistics, for `plot`.
+    log
+        A new CSV file for every transition, which `replay` reads. It is whole after `close`.
 
     Examples
     --------
@@ -54,6 +61,9 @@ class DetectorWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         env: gym.Env,
         detectors: Sequence[AnyDetector],
         weights: Callable[[], Any] | None = None,
+        *,
+        trace: bool = False,
+        log: str | os.PathLike[str] | None = None,
     ) -> None:
         if not isinstance(env, gym.Env):
             raise TypeError(
@@ -69,10 +79,11 @@ class DetectorWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         with suppress(TypeError):  # one that cannot be copied still runs; only the spec is lost
             blueprint = deepcopy(blueprint)
         gym.utils.RecordConstructorArgs.__init__(
-            self, detectors=blueprint, weights=weights, _disable_deepcopy=True
+            self, detectors=blueprint, weights=weights, trace=trace, _disable_deepcopy=True
         )
         gym.Wrapper.__init__(self, env)
-        self._weights = weights
+        self._weights, self._trace = weights, trace
+        self._log = None if log is None else LogWriter(log)
         self._recorder: Recorder | None = None
         self._autoresets = [each for each in layers_of(env) if type(each) is gym.wrappers.Autoreset]
         self._obs: Any = None
@@ -94,7 +105,7 @@ class DetectorWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         obs, info = self.env.reset(seed=seed, options=options)
         self._obs = owned(obs)
         if recorder is None or (seed is not None and not recorder.steps):
-            self._recorder = Recorder(self.detectors)
+            self._recorder = Recorder(self.detectors, trace=self._trace, log=self._log)
             self._recorder.begin([source], [info], seeded=seed is not None and recorder is None)
             self._recorder.reset({})
         else:
@@ -117,6 +128,11 @@ class DetectorWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         word = {"alarm": True, "alarms": tuple(alarms)} if alarms else _QUIET
         self._last_word = word if terminated or truncated else _QUIET
         return obs, reward, terminated, truncated, info | word
+
+    def close(self) -> None:
+        if self._log is not None:
+            self._log.close()
+        super().close()
 
     def _started_recorder(self) -> Recorder:
         if self._recorder is None:
