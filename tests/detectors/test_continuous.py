@@ -178,3 +178,10 @@ def test_a_larger_budget_is_never_slower():
         for budget in (1, 20, 50)
     ]
     assert max(firsts[1:]) <= firsts[0]
+
+
+@pytest.mark.parametrize("first", [0, 0.5])
+def test_a_real_action_that_is_sometimes_whole(first):
+    stream = [each._replace(action=each.action.item()) for each in wheel()]
+    stream[0], stream[1000] = stream[0]._replace(action=first), stream[1000]._replace(action=0)
+    assert 0 < alarms(Auto(), stream)[0] - SWITCH < 100

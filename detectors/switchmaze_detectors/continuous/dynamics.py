@@ -61,13 +61,17 @@ def flat(value: Any) -> Array:
     return np.array([symbol_of(each) % 1024 for each in values.tolist()])
 
 
-def flat_action(action: Any) -> Array:
-    if isinstance(action, np.ndarray) and not action.ndim:
-        action = action.item()
-    if not isinstance(action, int | np.integer):
-        return flat(action)
-    slots = np.zeros(ACTION_SLOTS + 1)
-    slots[-1], slots[action % ACTION_SLOTS] = action // ACTION_SLOTS, 1
+def flat_action(action: Any, width: int | None = None) -> Array:
+    """`width` is that of the earlier actions, since a real number may happen to be whole."""
+    values = flat(action)
+    in_slots = values.dtype.kind in "iu" if width is None else width > 1
+    if not in_slots or isinstance(action, Mapping | tuple) or np.ndim(action):
+        return values
+    slots, value = np.zeros(ACTION_SLOTS + 1), values.item()
+    if value % 1:
+        slots[-1] = value
+    else:
+        slots[-1], slots[int(value) % ACTION_SLOTS] = value // ACTION_SLOTS, 1
     return slots
 
 
@@ -176,7 +180,7 @@ class Dynamics:
         observed, x, y = self.shape.observed, trail.x, trail.y
         obs, action, next_obs = (
             flat(transition.obs),
-            flat_action(transition.action),
+            flat_action(transition.action, self.shape.acted),
             flat(transition.next_obs),
         )
         if (len(obs), len(action)) != self.shape or len(next_obs) != observed:

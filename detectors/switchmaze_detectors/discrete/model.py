@@ -171,54 +171,56 @@ class Model(NamedTuple):
         deep_entry = self.deep_transitions.record_of(lane, (transition + way_in) & MASK)
         self.ticks[lane] += 1
         self.age[lane] += 1
-        ticks, age, bets, is_new = self.ticks[lane], self.age[lane], self.bets, not entry.times
+        age, bets = self.age[lane], self.bets
         fading = 1 / min(age / 4 + 1, USUAL_TICKS)
-
-        self.sparsity[lane] += ((not deep_entry.times) - self.sparsity[lane]) / min(
-            ticks / 2 + 1, RECORD_TICKS
-        )
-        plain, deep = bet_on_outcome(row, entry), bet_on_outcome(deep_row, deep_entry)
-        bets[:PAY] = 1.0
-        if row.flatness:
-            trust = self.sparse_share**2 / (self.sparse_share**2 + self.sparsity[lane] ** 2)
-            for bet in range(PAY):
-                agreed = max(min(plain[bet], deep[bet]), min(max(plain[bet], deep[bet]), 1.0))
-                bets[bet] = plain[bet] * agreed / ((1 - trust) * agreed + trust * plain[bet])
-            if is_new:  # a run of new outcomes must not drain the sum that is to find their repeats
-                bets[QUICK] = 1.0
+        self.bet_on_odds(lane, row, entry, deep_row, deep_entry)
         bets[PAY], bets[PAY + 1] = bet_on_reward(row, reward)
         bets[TRANSITION_PAY], bets[TRANSITION_PAY + 1] = bet_on_reward(entry, reward)
-
         self.flukes.judge(lane, context, transition, row.times)
-        inherited = row.times + 1 - row.held  # from a checkpoint that knew no ways in
-        odds, tries = 0.0, int(math.sqrt(float(row.times) * (deep_row.times + inherited)))
-        if tries:
-            odds = self.novelty.see(lane, tries, is_new)
-        if odds:
-            # Twice, to leave room in the budget for the first fluke, which nothing foretells.
-            odds = 1 / (1 / odds + 2 * self.flukes.proven[lane] / ticks)
-        bets[NOVELTY] = 1 + NOVELTY_STAKE * (odds - 1)
-        if row.last == entry.tag and 0 < entry.repeats == entry.times - 1 and row.flatness:
-            # It has come ever since, which means most where few outcomes have been new.
-            bets[NOVELTY] *= max(
-                bets[QUICK], 1 + 2 / (entry.repeats + self.novelty.total(lane) ** 2)
-            )
-
-        strangeness, usual = strangeness_of(row, entry, age), self.usual_strangeness[lane]
-        usual = self.usual_strangeness[lane] = usual + fading * (strangeness - usual)
-        nats = STRANGE_NATS * (strangeness - STRANGE_SLACK - STRANGE_GAIN * usual)
-        asleep = nats < 0 and self.sums.level[lane, STRANGENESS] <= 1
-        bets[STRANGENESS] = 1.0 if asleep else math.exp(nats)
-
+        bets[NOVELTY] = self.bet_on_novelty(lane, row, entry, deep_row.times)
+        bets[STRANGENESS] = self.bet_on_strangeness(lane, strangeness_of(row, entry, age), fading)
         entry.repeats += row.last == entry.tag
         row.last = entry.tag
         row.times, entry.times = row.times + 1, entry.times + 1
         deep_row.times, deep_entry.times = deep_row.times + 1, deep_entry.times + 1
         reached = self.sums.add(lane, bets, time, fading)
-        self.sums.renew_bars(lane, age, ticks)
+        self.sums.renew_bars(lane, age, self.ticks[lane])
         if age == FULL // 2:  # after a billion ticks, start again before counts overflow
             self.restart(lane)
         return reached
+
+    def bet_on_odds(self, lane: int, row: Any, entry: Any, deep_row: Any, deep_entry: Any) -> None:
+        """Where the ways in are well known, a bet wins or loses only what both views agree on."""
+        memory = min(self.ticks[lane] / 2 + 1, RECORD_TICKS)
+        self.sparsity[lane] += ((not deep_entry.times) - self.sparsity[lane]) / memory
+        plain, deep = bet_on_outcome(row, entry), bet_on_outcome(deep_row, deep_entry)
+        self.bets[:PAY] = 1.0
+        if row.flatness:
+            trust = self.sparse_share**2 / (self.sparse_share**2 + self.sparsity[lane] ** 2)
+            for bet in range(PAY):
+                agreed = max(min(plain[bet], deep[bet]), min(max(plain[bet], deep[bet]), 1.0))
+                self.bets[bet] = plain[bet] * agreed / ((1 - trust) * agreed + trust * plain[bet])
+            if not entry.times:  # new outcomes must not drain the sum that is to find their repeats
+                self.bets[QUICK] = 1.0
+
+    def bet_on_novelty(self, lane: int, row: Any, entry: Any, deep_tries: int) -> float:
+        inherited = row.times + 1 - row.held  # from a checkpoint that knew no ways in
+        tries = int(math.sqrt(float(row.times) * (deep_tries + inherited)))
+        odds = self.novelty.see(lane, tries, not entry.times) if tries else 0.0
+        if odds:
+            # Twice, to leave room in the budget for the first fluke, which nothing foretells.
+            odds = 1 / (1 / odds + 2 * self.flukes.proven[lane] / self.ticks[lane])
+        bet = 1 + NOVELTY_STAKE * (odds - 1)
+        if row.last == entry.tag and 0 < entry.repeats == entry.times - 1 and row.flatness:
+            # It has come ever since, which means most where few outcomes have been new.
+            bet *= max(self.bets[QUICK], 1 + 2 / (entry.repeats + self.novelty.total(lane) ** 2))
+        return bet
+
+    def bet_on_strangeness(self, lane: int, strangeness: float, fading: float) -> float:
+        self.usual_strangeness[lane] += fading * (strangeness - self.usual_strangeness[lane])
+        excess = strangeness - STRANGE_SLACK - STRANGE_GAIN * self.usual_strangeness[lane]
+        at_rest = excess < 0 and self.sums.level[lane, STRANGENESS] <= 1
+        return 1.0 if at_rest else math.exp(STRANGE_NATS * excess)
 
     def judge(self, lane: int, time: int, context: int, transition: int) -> Verdict:
         """Evidence that began before the latest alarm has been reported."""

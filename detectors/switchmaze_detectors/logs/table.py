@@ -85,7 +85,7 @@ class _Parser:
     def __init__(self, names: list[str], columns: dict[str, Any]) -> None:
         self._names, self._columns = names, columns
         self._needed = 1 + max(np.max(each) for each in columns.values())
-        self._is_text: dict[int, bool] = {}
+        self._first: dict[int, Any] = {}
 
     def step(self, row: list[str]) -> Step:
         if len(row) < self._needed or any(map(str.strip, row[len(self._names) :])):
@@ -126,8 +126,10 @@ class _Parser:
                 f"{name} is {text!r}; write plain numbers with decimal points, and a vector as "
                 f"the columns {name}_0, {name}_1 and on"
             )
-        if self._is_text.setdefault(column, is_text) != is_text:
-            raise ValueError(f"{name} is {text!r}, so the column mixes numbers and text")
+        if isinstance(first := self._first.setdefault(column, value), str) != is_text:
+            raise ValueError(
+                f"{name} mixes numbers and text: {first!r} in the first row, and {value!r}"
+            )
         return value
 
     def _flag(self, row: list[str], column: int | None) -> bool | None:
