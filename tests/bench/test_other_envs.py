@@ -20,6 +20,7 @@ from switchmaze_bench.spec.experiment import Experiment
 from switchmaze_bench.suites import draw
 from switchmaze_detectors import DetectorWrapper, History, Oracle, score
 
+needs_taxi = pytest.mark.skipif("Taxi-v4" not in gym.registry, reason="`odds` needs Gymnasium 1.3")
 HEAVY = [{}, {"masscart": {"times": 2}}]
 CART = {"env": "CartPole-v1", "phases": HEAVY, "clock": "steps", "switch_at": [300]}
 OWN_ENV = """
@@ -247,7 +248,7 @@ def test_bad_input_is_refused_before_any_work(changes, scenario, message, tmp_pa
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize("name", ["odds", "physics", "robots"])
+@pytest.mark.parametrize("name", [pytest.param("odds", marks=needs_taxi), "physics", "robots"])
 def test_a_suite_is_its_seeded_draw_and_every_world_can_be_made(name):
     shipped = files("switchmaze_bench.suites").joinpath(f"{name}-v1.json").read_text("utf-8")
     assert shipped == draw.text_of(getattr(draw, name))
@@ -260,6 +261,7 @@ def test_a_suite_is_its_seeded_draw_and_every_world_can_be_made(name):
         assert not any(world in scored.worlds for world in tuned.worlds)
 
 
+@needs_taxi
 def test_a_suite_runs_with_its_own_learners():
     short = {"switch_at": [100], "steps": 200}
     scenarios = [{"suite": "odds", **short}, {"suite": "robots", "change": "Hopper", **short}]

@@ -13,6 +13,9 @@ from gymnasium.utils.env_checker import check_env
 
 from gym_switchmaze import Switching
 
+if "Taxi-v4" not in gym.registry:
+    pytest.skip("these use the toy text of Gymnasium 1.3", allow_module_level=True)
+
 SWITCH = 30
 
 

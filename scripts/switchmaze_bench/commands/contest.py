@@ -4,7 +4,7 @@ import math
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import chain
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
@@ -40,8 +40,9 @@ Each rival has the setting that was quickest on that suite's development worlds,
 raised no more false alarms than `auto` there, or than its budget. A cell has the share found, the
 median delay and the false alarms before the switch. `count-ratio` and `gaussian-ensemble` are [our
 reimplementations](../detectors/switchmaze_detectors/rivals.py), after RL-CD and R-BOCPD, and MBCD;
-the ensemble's networks are far smaller than the paper's. They keep their models after an alarm, so
-that a false one does not blind them. river's detectors watch rewards or episode lengths.
+the ensemble's networks are far smaller than the paper's, and its settings include a cap on one
+step's evidence. They keep their models after an alarm, so that a false one does not blind them.
+river's detectors watch rewards or episode lengths.
 """
 
 
@@ -79,12 +80,13 @@ def field(name: str, only: set[str] | None = None) -> list[Any]:
             ]
     else:
         models.append(ensemble := GaussianEnsemble(threshold=math.inf))
-        for shift in (1.5, 2, 4):
-            evidence = partial(_excess, ensemble, shift)
-            entries += [
-                Follower(f"gaussian-ensemble {shift}", evidence, at)
-                for at in np.geomspace(20, 1e5, 16)
-            ]
+        # The paper has no cap, but one collision would otherwise outweigh any threshold.
+        for shift, cap in product((1.3, 2, 3), (16, 100, math.inf)):
+            evidence, label = (
+                partial(_excess, ensemble, shift, cap),
+                f"gaussian-ensemble {shift} {cap}",
+            )
+            entries += [Follower(label, evidence, at) for at in np.geomspace(30, 1e4, 8)]
     for signal in ("reward", "episode-length"):
         rivers = [
             River("ADWIN", signal, clock=8, delta=delta) for delta in (1e-100, 1e-20, 1e-5, 0.05)
@@ -98,8 +100,8 @@ def field(name: str, only: set[str] | None = None) -> list[Any]:
     return [Auto(), *models, *(each for each in entries if only is None or each.label in only)]
 
 
-def _excess(ensemble: GaussianEnsemble, shift: float) -> float:
-    return ensemble.square - shift**2
+def _excess(ensemble: GaussianEnsemble, shift: float, cap: float) -> float:
+    return min(ensemble.square, cap) - shift**2
 
 
 def chosen_settings(name: str) -> set[str]:
