@@ -12,7 +12,7 @@ from gym_switchmaze.rules import Array, rule
 from gym_switchmaze.runtime.linking import Access, is_users
 from gym_switchmaze.runtime.part import Part
 from gym_switchmaze.runtime.states import check_state
-from gym_switchmaze.runtime.steps import ALARMS, CLOCK, OUTCOME, SYMBOLS, Steps
+from gym_switchmaze.runtime.steps import ALARMS, CLOCK, FIGURES, OUTCOME, SYMBOLS, Steps
 from gym_switchmaze.runtime.symbols import symbol_of
 
 
@@ -174,7 +174,7 @@ class Detector(Listener):
         return super().fresh_state(lanes, weight_count if self.uses_weights else 0)
 
     def _access(self, rule_name: str) -> Access:
-        return Access(self._readable() + ("switched",) * self.sees_switches, ALARMS)
+        return Access(self._readable() + ("switched",) * self.sees_switches, ALARMS + FIGURES)
 
     def _arrays(self) -> Iterator[tuple[str, Array]]:
         yield from super()._arrays()

@@ -113,7 +113,7 @@ class Link:
         return f"{where}: {' '.join(reasons[-1].split())[:300]}"
 
     def _read_only_advice(self) -> str:
-        advice = f"Of `steps`, it may write only to {' and '.join(self._writes) or 'nothing'}."
+        advice = f"Of `steps`, it may write only to {', '.join(self._writes) or 'nothing'}."
         if shared := shared_fields(self._states[0].state):
             advice += (
                 f" All runs share {', '.join(shared)}: annotate a run's own state PerLane, and "
@@ -149,7 +149,7 @@ def _steps_with(fields: tuple[str, ...]) -> type:
     for name, value in vars(Steps).items():
         if name in Steps._fields and name not in fields:
             setattr(kind, name, _Withheld(name))
-        elif name in ("episode_length", "raise_alarm", "ask_to_rewrite"):
+        elif name in ("episode_length", "passes", "raise_alarm", "ask_to_rewrite"):
             setattr(kind, name, value)
     kind._is_rule = is_rule(Steps)  # type: ignore[attr-defined]
     return kind

@@ -11,6 +11,7 @@ CLOCK = "active", "time", "episode_start"
 OUTCOME = "reward", "terminated", "truncated", "ended_count", "ended"
 SYMBOLS = "obs", "action", "next_obs"
 ALARMS = "alarm", "alarm_count"
+FIGURES = "statistic", "threshold"
 REWRITES = "rewrite", "rewrite_count"
 
 
@@ -30,7 +31,7 @@ class Steps(NamedTuple):
     ended: Array  # those lanes, first
     alarm_count: Array  # [0]: how many lanes have an alarm
     alarm: PerLane  # 0, or the estimated age of the change
-    statistic: PerLane  # of a built-in detector's latest test
+    statistic: PerLane  # of a detector's latest test
     threshold: PerLane
     rewrite_count: Array  # [0]: in how many lanes a reaction is replacing the weights
     rewrite: PerLane

@@ -115,7 +115,9 @@ def test_more_states_than_the_table_holds():
         stream += corridor(1)[-1:]
     detector = Surprise(capacity=64)
     assert alarms(detector, stream) == [30_004]
-    assert sum(array.nbytes for _, array in lane_arrays(detector._state)) < 15_000
+    sizes = {name: array.nbytes for name, array in lane_arrays(detector._state)}
+    assert sizes.pop("recent") == 48 * 1024  # for explanations, whatever the capacity
+    assert sum(sizes.values()) < 16_000
 
 
 @pytest.mark.parametrize("slippery", [False, True])

@@ -154,11 +154,11 @@ def rival_row(name: str, runs: list[History]) -> dict[str, str]:
         for row in table.itertuples()
     }
     own, best = table["delay_median"].iloc[0], table["delay_median"].iloc[1:].min()
-    sooner = "no rival finds half" if math.isinf(best) else f"{best / own:.2g}x"
+    sooner = "no rival finds over half" if math.isinf(best) else f"{best / own:.2g}x"
     return {
         "Worlds": name,
         **cells,
-        "`auto` is sooner by": "neither finds half" if math.isinf(min(own, best)) else sooner,
+        "`auto` is sooner by": "neither finds over half" if math.isinf(min(own, best)) else sooner,
     }
 
 
