@@ -66,13 +66,15 @@ def _minari_steps(dataset: Any) -> Iterator[Step]:
             episode.actions,
             episode.rewards,
             _at(seen, slice(1, None)),
+            episode.terminations,
+            cut,
         )
         switched = (episode.infos or {}).get("switched")
         if switched is not None:  # the first may be the reset's
             switched = np.logical_or(
                 switched[-count:], np.arange(count) < np.sum(switched[:-count])
             )
-        yield from _array_steps(Transition(*fields, episode.terminations, cut), switched)
+        yield from _array_steps(Transition(*fields), switched)
 
 
 def _array_steps(given: Any, switched: Any) -> Iterator[Step]:
