@@ -1,11 +1,21 @@
 import os
+import random
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 os.environ["MPLBACKEND"] = "Agg"
 os.environ["OMP_NUM_THREADS"] = "1"  # the tests already run two at a time
+
+
+@pytest.fixture(autouse=True)
+def fixed_entropy(monkeypatch):
+    """Unseeded generators differ from each other, but not from one run of a test to the next."""
+    monkeypatch.setattr(np.random.bit_generator, "randbits", random.Random(0).getrandbits)
+    np.random.seed(0)
+    random.seed(0)
 
 
 @pytest.fixture
