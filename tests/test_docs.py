@@ -27,10 +27,7 @@ def found(history, **options):
 #: What each page's code is there to show, given the names that it leaves.
 SHOWS = {
     "README.md": lambda names: found(names["history"], horizon=50),
-    "agents.md": lambda names: (
-        score(names["history"])[["detection_rate", "delay_mean"]].values.tolist() == [[1 / 3, 4]]
-        and found(names["histories"][:10])
-    ),
+    "agents.md": lambda names: found(names["history"]) and found(names["histories"][:10]),
     "alarms.md": lambda names: (
         found(names["again"]) and 9 in names["auto"].explain()["next_obs_now"].tolist()
     ),

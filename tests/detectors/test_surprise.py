@@ -69,6 +69,15 @@ def test_rewards_within_a_power_of_two_are_one_outcome():
     assert alarms(Surprise(), stream) == [20_004]
 
 
+def test_one_contradiction_is_enough_in_a_world_that_was_deterministic():
+    def exploring(next_obs):
+        return [*corridor(60), Transition(0, 1, 0.0, next_obs, False, True)]
+
+    assert alarms(Auto(), exploring(51) * 5 + exploring(52)) == [6 * 601]
+    slippery = corridor(1, DETOUR) + exploring(51) * 5 + exploring(52)
+    assert alarms(Auto(), slippery) == []
+
+
 def test_rare_slips_stop_alarming_once_known_for_flukes():
     stream = (corridor(499) + corridor(1, [0, 1, 2, 3, 3, 5, 6, 7, 8, 9, 10])) * 2
     for symbol in range(100, 110):
@@ -172,7 +181,7 @@ def test_peaks_find_the_quantile_of_gumbel_blocks():
 def test_novelty_learns_a_steady_chance():
     novelty = Novelty.allocate(1)
     for step in range(1600):
-        odds = novelty.see(0, 20, step % 16 == 15)
+        odds = novelty.see(0, 20, step % 16 == 15, step)
     assert odds == pytest.approx(16, rel=0.02)
 
 

@@ -22,4 +22,4 @@ def migrate(old: dict[str, Array], model: Model) -> None:
     model.quiet_until[:] = old["siren.quiet_until"]
     for part, prefix in (model.novelty, "novelty"), (model.flukes, "flukes"):
         for field, array in part._asdict().items():
-            np.copyto(array, old[f"{prefix}.{field}"])
+            np.copyto(array, old.get(f"{prefix}.{field}", array))

@@ -32,7 +32,7 @@ SPARSE_SHARE = 0.08
 #: The limit of a bet on odds or rewards is this many times its record, in logarithms.
 MARGIN = 2.0
 #: A transition's occurrences within this many ticks are one visit.
-VISIT_TICKS = 32
+VISIT_TICKS = bags.SLOW_MEMORY
 #: The weight, against strangeness, of a repeat, and of a visit's worth of other occurrences.
 FAMILIARITY = 2.0
 #: What strangeness loses each tick; its factor on a return within a visit, on its usual level and
@@ -155,8 +155,10 @@ class Model(NamedTuple):
                 lane, row, entry, (way_in, context, transition), reward * part, time
             )
             if reached and not verdict.sure:
-                judged = self.judge(lane, time, context, transition)
+                judged = self.judge(lane, time)
                 verdict = Verdict(max(verdict.age, judged.age), judged.sure, judged.bet)
+                if verdict.sure and entry.times == 1:
+                    self.flukes.suspect(lane, context, transition)
         if steps.next_obs[copy] != obs:
             trails.way_in[copy] = scramble(context)
         trails.started[copy] = not (steps.terminated[copy] or steps.truncated[copy])
@@ -206,14 +208,16 @@ class Model(NamedTuple):
     def bet_on_novelty(self, lane: int, row: Any, entry: Any, deep_tries: int) -> float:
         inherited = row.times + 1 - row.held  # from a checkpoint that knew no ways in
         tries = int(math.sqrt(float(row.times) * (deep_tries + inherited)))
-        odds = self.novelty.see(lane, tries, not entry.times) if tries else 0.0
+        odds = self.novelty.see(lane, tries, not entry.times, self.age[lane]) if tries else 0.0
         if odds:
             # Twice, to leave room in the budget for the first fluke, which nothing foretells.
             odds = 1 / (1 / odds + 2 * self.flukes.proven[lane] / self.ticks[lane])
         bet = 1 + NOVELTY_STAKE * (odds - 1)
         if row.last == entry.tag and 0 < entry.repeats == entry.times - 1 and row.flatness:
             # It has come ever since, which means most where few outcomes have been new.
-            bet *= max(self.bets[QUICK], 1 + 2 / (entry.repeats + self.novelty.total(lane) ** 2))
+            doubts = self.novelty.doubts[lane]
+            rarity = 2 / (entry.repeats + (self.novelty.total(lane) + doubts) ** 2)
+            bet *= 1 + max((self.bets[QUICK] - 1) / (1 + doubts), rarity)
         return bet
 
     def bet_on_strangeness(self, lane: int, strangeness: float, fading: float) -> float:
@@ -222,10 +226,11 @@ class Model(NamedTuple):
         at_rest = excess < 0 and self.sums.level[lane, STRANGENESS] <= 1
         return 1.0 if at_rest else math.exp(STRANGE_NATS * excess)
 
-    def judge(self, lane: int, time: int, context: int, transition: int) -> Verdict:
+    def judge(self, lane: int, time: int) -> Verdict:
         """Evidence that began before the latest alarm has been reported."""
         sums, verdict = self.sums, Verdict(0, False, 0)
-        early = self.age[lane] < USUAL_TICKS // 2  # everything is strange at first
+        # Everything is strange at first, and without noise a look-alike state is stranger still.
+        early = self.age[lane] < USUAL_TICKS // 2 or self.novelty.total(lane) < VISIT_TICKS
         for bet in range(STRANGENESS if early else BETS):
             if sums.level[lane, bet] >= sums.bar[lane, bet] and not verdict.sure:
                 onset, age = int(sums.onset[lane, bet]), verdict.age
@@ -234,7 +239,6 @@ class Model(NamedTuple):
                 verdict = Verdict(age, sums.is_sure(lane, bet), bet)
         if verdict.sure:
             sums.note_record(lane, verdict.bet, sums.level[lane, verdict.bet], self.ticks[lane])
-            self.flukes.suspect(lane, context, transition)
             self.quiet_until[lane] = time + ECHO_STEPS
         return verdict
 
