@@ -66,6 +66,7 @@ detectors = ["step-angle", "parts:Fragile"]
 name = "blocking"
 switch_at = [3000]
 """
+SMALLER = EXPERIMENT.replace("runs = 4", "runs = 1").replace('"step-angle", ', "")
 
 
 def write_experiment(folder):
@@ -122,21 +123,29 @@ def test_two_workers_give_the_same_files(reference, file, switchmaze):
     assert tables_in(file.parent / "out") == tables_in(reference)
 
 
-def test_a_dask_cluster_gives_the_same_files(reference, file):
+def test_a_dask_cluster_grows_the_same_files(reference, file):
     from distributed import LocalCluster
 
     with LocalCluster(
         n_workers=2, threads_per_worker=2, host="127.0.0.1", dashboard_address=None
     ) as cluster:
-        run(file, file.parent / "out", scheduler=cluster.scheduler_address)
+        for text in (SMALLER, EXPERIMENT):
+            file.write_text(text)
+            run(file, file.parent / "out", scheduler=cluster.scheduler_address)
         assert cluster.scheduler.n_tasks >= 5
     assert tables_in(file.parent / "out") == tables_in(reference)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
-@pytest.mark.parametrize("name", ["SIGKILL", "SIGINT"])
-def test_a_killed_run_resumes(reference, file, name):
+@pytest.mark.parametrize(
+    ("name", "growing"), [("SIGKILL", False), ("SIGINT", False), ("SIGKILL", True)]
+)
+def test_a_killed_run_resumes(reference, file, name, growing):
     folder = file.parent
+    if growing:
+        (folder / "smaller.toml").write_text(SMALLER)
+        run(folder / "smaller.toml", folder / "out", jobs=1)
+        before = tables_in(folder / "out")
     (folder / "hang").touch()
     command = [sys.executable, "-m", "switchmaze_bench", "run", file, "--out", "out", "--jobs", "1"]
     # A shell that runs the tests in the background has them ignore Ctrl-C.
@@ -153,8 +162,12 @@ def test_a_killed_run_resumes(reference, file, name):
         while worker.status() != psutil.STATUS_ZOMBIE:  # it would sleep for a minute
             assert time.time() - worker.create_time() < 50
             time.sleep(0.05)
-    with pytest.raises(ValueError, match="unfinished"):
-        Results.load(folder / "out")
+    if growing:
+        assert len(run(folder / "smaller.toml", folder / "out").runs) == 1
+        assert tables_in(folder / "out") == before
+    else:
+        with pytest.raises(ValueError, match="unfinished"):
+            Results.load(folder / "out")
     for marker in ("hang", "started"):
         (folder / marker).unlink()
     run(file, folder / "out", jobs=1)

@@ -1,9 +1,10 @@
 """A results folder: its manifest, its lock, and files that are either whole or absent."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.metadata import PackageNotFoundError, version
+from itertools import islice
 from pathlib import Path
 from platform import python_version
 from typing import Any
@@ -13,43 +14,63 @@ from filelock import FileLock, Timeout
 
 from gym_switchmaze.runtime.storage import replacing
 from switchmaze_bench.spec.grids import FORMULA_STARTS
+from switchmaze_bench.spec.growth import LISTS, beyond_growth, differences
 
 RESULTS_FORMAT = 2
 MANIFEST = "manifest.json"
 
 _LOCK = ".lock"
+_MOST_DIFFERENCES = 3
 _PACKAGES = ("gym-switchmaze", "gymnasium", "numpy", "numba", "stable-baselines3", "torch", "river")
 
 
 @contextmanager
-def claim(out: Path, kind: str, settings: dict[str, Any]) -> Iterator[Path]:
-    """Lock a folder that is new, empty, or holds the work of these very settings."""
+def claim(out: Path, kind: str, settings: dict[str, Any], grows: bool = False) -> Iterator[Path]:
+    """Lock a folder that is new, empty, or holds the work of these very settings.
+
+    If it `grows`, it may hold only a part of that work.
+    """
     settings = json.loads(json.dumps(settings))
     out.mkdir(parents=True, exist_ok=True)
     visible = [path.name for path in out.iterdir() if not path.name.startswith(".")]
     if visible and MANIFEST not in visible:
         raise ValueError(f"{out} holds other files, such as {visible[0]}; choose a new folder")
+    _check_settings(out, kind, settings, grows)  # so that a refused folder gets no lock file
     lock = FileLock(out / _LOCK, blocking=False)
     try:
         lock.acquire()
     except Timeout:
         raise ValueError(f"another command is writing to {out}") from None
     try:
-        if (out / MANIFEST).exists():
-            stored = read_manifest(out, kind)
-            if stored["format"] == 1:  # it has no such key, and is only ever read
-                for scenario in settings.get("scenarios", ()):
-                    scenario["grace"] = None
-            if difference := _difference(stored["settings"], settings, ""):
-                raise ValueError(
-                    f"{out} holds results with other settings ({difference}); choose a new folder"
-                )
-        else:
-            manifest = {"format": RESULTS_FORMAT, "kind": kind, "settings": settings}
-            write_text(out / MANIFEST, json.dumps(manifest | {"versions": versions()}, indent=1))
+        _check_settings(out, kind, settings, grows)
+        if not (out / MANIFEST).exists():
+            write_manifest(out, kind, settings, versions())
         yield out
     finally:
         lock.release()
+
+
+def _check_settings(out: Path, kind: str, settings: dict[str, Any], grows: bool) -> None:
+    if not (out / MANIFEST).exists():
+        return
+    stored = read_manifest(out, kind)
+    compare: Callable[[Any, Any], Iterator[str]] = differences
+    advice = ""
+    if grows and stored["format"] == 1:
+        unknown = dict.fromkeys(("grace", "family"))  # keys that it does not have
+        settings = settings | {"scenarios": [each | unknown for each in settings["scenarios"]]}
+        advice = "it has format 1, so adding to it would mix two rules of scoring: "
+    elif grows:
+        compare, advice = beyond_growth, f"you may add to runs, {', '.join(LISTS)}, or else "
+    if found := ", ".join(islice(compare(stored["settings"], settings), _MOST_DIFFERENCES)):
+        raise ValueError(
+            f"{out} holds results with other settings ({found}); {advice}choose a new folder"
+        )
+
+
+def write_manifest(out: Path, kind: str, settings: dict[str, Any], used: dict[str, str]) -> None:
+    manifest = {"format": RESULTS_FORMAT, "kind": kind, "settings": settings, "versions": used}
+    write_text(out / MANIFEST, json.dumps(manifest, indent=1))
 
 
 def read_manifest(folder: Path, kind: str) -> dict[str, Any]:
@@ -79,9 +100,13 @@ def versions() -> dict[str, str]:
 
 
 def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
+
+
+def write_bytes(path: Path, *parts: bytes) -> None:
     try:
         with replacing(path) as file:
-            file.write(text.encode())
+            file.writelines(parts)
     except PermissionError as error:
         raise PermissionError(
             f"cannot replace {path} ({error.strerror}). If a spreadsheet has it open, close it and "
@@ -97,17 +122,3 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
             risky = [text for text in table[name].unique() if str(text).startswith(FORMULA_STARTS)]
             safe[name] = table[name].replace({text: f"'{text}" for text in risky})
     write_text(path, table.assign(**safe).to_csv(index=False, lineterminator="\n"))
-
-
-def _difference(stored: Any, asked: Any, where: str) -> str | None:
-    """The first place where two JSON values differ, in words."""
-    if stored == asked:
-        return None
-    if isinstance(stored, list) and isinstance(asked, list) and len(stored) == len(asked):
-        stored, asked = dict(enumerate(stored)), dict(enumerate(asked))
-    if not (isinstance(stored, dict) and isinstance(asked, dict)):
-        return f"{where[1:]} is {stored!s:.60} there and {asked!s:.60} here"
-    each = (
-        _difference(stored.get(key), asked.get(key), f"{where}.{key}") for key in stored | asked
-    )
-    return next(filter(None, each), None)

@@ -7,7 +7,6 @@ import numpy as np
 from switchmaze_bench.spec.schema import Lengths
 from switchmaze_detectors import History
 from switchmaze_detectors.scoring.matching import (
-    NO_DETECTOR,
     RUN_COLUMNS,
     SWITCH_COLUMNS,
     Row,
@@ -20,6 +19,9 @@ Tables = dict[str, list[Row]]
 
 #: A curve covers this many episodes either side of the first switch.
 CURVE_REACH = 2000
+#: A curve sums returns in two parts, as multiples of these. Such sums are exact, so they do not
+#: depend on how the runs were split into tasks.
+_COARSE, _FINE = 2.0**-10, 2.0**-40
 #: Timelines keep this many runs, and split each one's first window into this many slices.
 TIMELINE_RUNS = 10
 TIMELINE_SLICES = 100
@@ -82,10 +84,9 @@ def curve_rows(histories: list[History]) -> Tables:
     A run that has ended *holds* its last episode from then on, or its unfinished one if that is
     longer: otherwise the curve would show only the runs that are not stuck. `held` has the totals
     with which runs start holding at each episode. Copies on one clock count one by one.
-    Detectors that watch the same runs share a curve, which goes under the first one's name.
     """
     switched = any(each.switches for each in histories)
-    playing, held = totals = np.zeros((2, 3, 2 * CURVE_REACH + 1))
+    playing, held = totals = np.zeros((2, 4, 2 * CURVE_REACH + 1))
     for history in (copy for each in histories for copy in each.copies or [each]):
         if switched and not history.switches:
             continue  # it has no episode 0
@@ -98,7 +99,9 @@ def curve_rows(histories: list[History]) -> Tables:
             )
         zero = history.first_episodes()[0] if history.switches else 0
         near = slice(max(zero - CURVE_REACH, 0), zero + CURVE_REACH)
-        values = np.array([np.ones(len(lengths[near])), lengths[near], returns[near]])
+        coarse = np.rint(returns[near] / _COARSE) * _COARSE
+        fine = np.rint((returns[near] - coarse) / _FINE) * _FINE
+        values = np.array([np.ones(len(coarse)), lengths[near], coarse, fine])
         start = max(CURVE_REACH - zero, 0)
         end = start + values.shape[1]
         playing[:, start:end] += values
@@ -107,7 +110,6 @@ def curve_rows(histories: list[History]) -> Tables:
     if not covered.size:
         return {}
     row = {
-        "detector": next(iter(histories[0].alarms), NO_DETECTOR),
         "first_episode": int(covered[0]) - CURVE_REACH,
         "switched": switched,
         "totals": np.vstack([*totals])[:, covered[0] : covered[-1] + 2].tolist(),

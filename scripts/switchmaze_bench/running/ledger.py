@@ -1,19 +1,33 @@
-"""The outcomes of finished tasks: a file each, until the experiment is complete."""
+"""The rows of all finished runs, kept so that an experiment can resume and grow.
 
+Rows are filed under a *key*, the hash of all that decides them. Each task's go to a file of their
+own, and those files are joined at the end. The format is JSON Lines in gzip, a piece a line.
+"""
+
+import gzip
+import hashlib
 import json
 import shutil
+import zlib
 from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from switchmaze_bench.results.folder import write_text
+from gym_switchmaze.rules import Array
+from switchmaze_bench.results.folder import write_bytes
 from switchmaze_bench.results.rows import COLUMNS
-from switchmaze_bench.running.worker import Outcome, joined
+from switchmaze_bench.running.tasks import Arm, Task, split
+from switchmaze_bench.running.worker import Columns, Outcome, Piece
+from switchmaze_bench.spec.growth import LISTS, identities
 from switchmaze_detectors.scoring.summary import KEYS, RETURN_COLUMNS
 
+LEDGER = "ledger.jsonl.gz"
 _TYPES = {
     **dict.fromkeys(("met", "reached"), "bool"),
     **dict.fromkeys(("final_episode_steps", "excess_steps", "excess_share"), "float"),
@@ -22,38 +36,140 @@ _TYPES = {
 }
 
 
+@dataclass
+class _Account:
+    """What has been done for one detector of one arm."""
+
+    labels: dict[str, str]
+    #: The number of its arm in the plan, and whether it is that arm's first detector.
+    place: int
+    leads: bool
+    seeds: range
+    missing: Array
+    tables: list[dict[str, Columns]] = field(default_factory=list)
+
+    def enter(self, piece: Piece, key: str) -> None:
+        """Curves are totals, so a piece counts whole or not at all."""
+        start, stop = (seed - self.seeds.start for seed in piece["seeds"])
+        if stop <= len(self.seeds) and self.missing[start:stop].all():
+            self.missing[start:stop] = False
+            self.tables.append(piece["rows"][key] | (piece["shared"] if self.leads else {}))
+
+
 class Ledger:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder / "unfinished"
-        self.outcomes: dict[int, Outcome] = {}
+    def __init__(self, folder: Path, plan: list[Task], settings: dict[str, Any]) -> None:
+        self.folder, self._loose = folder, folder / "unfinished"
+        self._plan, self._failures = plan, dict[int, list[Columns]]()
+        names = {key: identities(settings[key]) for key in LISTS}
+        self._accounts: list[list[_Account]] = []
+        self._keys: dict[tuple[Any, ...], tuple[str, str]] = {}
+        self._by_key: dict[str, _Account] = {}
+        for place, whole in enumerate(plan):
+            self._accounts.append([*self._open_accounts(place, whole, names)])
+        self._loose.mkdir(exist_ok=True)
+        for path in self._files():
+            for piece in _pieces_in(path):
+                self._enter(piece)
 
-    def open(self) -> None:
-        """Read what earlier attempts finished. A task with a failed run is tried again."""
-        self.folder.mkdir(exist_ok=True)
-        for path in self.folder.glob("[0-9]*.json"):
-            outcome = json.loads(path.read_text("utf-8"))
-            if "failures" not in outcome:
-                self.outcomes[int(path.stem)] = outcome
+    def missing(self) -> list[Task]:
+        """The tasks that are left. Runs that failed are among them."""
+        return [
+            task
+            for whole, accounts in zip(self._plan, self._accounts, strict=True)
+            for task in split(whole, np.transpose([each.missing for each in accounts]).tolist())
+        ]
 
-    def add(self, task: int, outcome: Outcome) -> None:
-        write_text(self.folder / f"{task}.json", json.dumps(outcome, separators=(",", ":")))
-        self.outcomes[task] = outcome
+    def add(self, number: int, arm: Arm, outcome: Outcome) -> None:
+        self._failures[number] = [piece["failures"] for piece in outcome if "failures" in piece]
+        for piece in (piece for piece in outcome if "failures" not in piece):
+            drew = piece.pop("drew")
+            piece["rows"] = {
+                self._keys[*_labels(arm, label), arm.calibration][drew]: tables
+                for label, tables in piece["rows"].items()
+            }
+            line = json.dumps(piece, separators=(",", ":")) + "\n"
+            write_bytes(self._loose / f"{_hash(line)}.gz", gzip.compress(line.encode(), 1, mtime=0))
+            self._enter(piece)
 
-    def discard(self) -> None:
-        # The rename is one step, so a kill cannot leave a part of the ledger.
-        shutil.rmtree(self.folder.rename(self.folder.with_name(".finished")))
+    def close(self) -> None:
+        """Gzip files join end to end. A kill in between leaves duplicates, which do no harm."""
+        write_bytes(self.folder / LEDGER, *(path.read_bytes() for path in self._files()))
+        shutil.rmtree(self._loose)
 
     def table(self, name: str) -> pd.DataFrame:
-        """All rows so far, in the order of the plan."""
-        columns = joined([self.outcomes[task] for task in sorted(self.outcomes)], name)
+        """All rows so far, by arm, seed and detector."""
+        if name == "failures":
+            parts = [part for number in sorted(self._failures) for part in self._failures[number]]
+        else:
+            parts = [
+                _labelled(tables[name], account.labels | {"place": account.place})
+                for account in chain(*self._accounts)
+                for tables in account.tables
+                if name in tables
+            ]
+
+        def joined(column: str) -> list[Any]:
+            return list(chain.from_iterable(part[column] for part in parts))
+
         if name == "curves":
-            return _mean_curves(columns)
-        return pd.DataFrame(
-            {
-                column: _column(column, values)
-                for column, values in zip(COLUMNS[name], columns, strict=True)
-            }
+            return _mean_curves([*map(joined, COLUMNS[name])])
+        table = pd.DataFrame({column: _column(column, joined(column)) for column in COLUMNS[name]})
+        if name == "failures":
+            return table
+        return table.take(np.lexsort((table["seed"], joined("place")))).reset_index(drop=True)
+
+    def _open_accounts(
+        self, place: int, whole: Task, names: dict[str, dict[str, str]]
+    ) -> Iterator[_Account]:
+        arm = whole.arm
+        shared = _hash(
+            names["scenarios"][arm.scenario],
+            names["agents"][arm.agent.label],
+            names["reactions"][arm.reaction.label],
+            (arm.first_seed, arm.control, arm.calibration),
         )
+        own = [_hash(shared, names["detectors"].get(label)) for label in arm.watchers]
+        company = _hash(own)
+        for index, (label, key) in enumerate(zip(arm.watchers, own, strict=True)):
+            labels, missing = _labels(arm, label), np.ones(len(whole.seeds), bool)
+            account = _Account(
+                dict(zip(KEYS, labels, strict=True)), place, not index, whole.seeds, missing
+            )
+            # Parts that draw from a global generator change each other's draws, so the rows of
+            # such a run hold only for the same detectors in the same order.
+            keys = self._keys[*labels, arm.calibration] = key, _hash(key, company)
+            self._by_key |= dict.fromkeys(keys, account)
+            yield account
+
+    def _enter(self, piece: Piece) -> None:
+        for key in piece["rows"].keys() & self._by_key.keys():
+            self._by_key[key].enter(piece, key)
+
+    def _files(self) -> list[Path]:
+        return [*self.folder.glob(LEDGER), *sorted(self._loose.glob("*.gz"))]
+
+
+def _labels(arm: Arm, detector: str) -> tuple[str, ...]:
+    return arm.scenario, arm.agent.label, detector, arm.reaction.label
+
+
+def _hash(*values: Any) -> str:
+    return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:20]
+
+
+def _pieces_in(path: Path) -> list[Piece]:
+    try:
+        with gzip.open(path) as lines:
+            return [*map(json.loads, lines)]
+    except (gzip.BadGzipFile, EOFError, zlib.error, ValueError) as error:
+        raise ValueError(
+            f"{path} is damaged; restore it from a copy, or delete it to do its runs again"
+        ) from error
+
+
+def _labelled(columns: Columns, labels: dict[str, Any]) -> Columns:
+    count = len(next(iter(columns.values())))
+    return columns | {name: [label] * count for name, label in labels.items()}
 
 
 def _column(name: str, values: Any) -> pd.Series:
@@ -73,10 +189,10 @@ def _mean_curves(columns: list[list[Any]]) -> pd.DataFrame:
     for key, parts in pieces.items():
         episode, *sums = np.hstack(parts[True] or parts[False])
         totals = pd.DataFrame(np.transpose(sums)).groupby(episode).sum()
-        runs, steps, returns, *starting = (totals[column] for column in totals)
-        holding, held_steps, held_returns = (each.cumsum() for each in starting)
+        runs, steps, coarse, fine, *starting = (totals[column] for column in totals)
+        holding, held_steps, held_coarse, held_fine = (each.cumsum() for each in starting)
         curve = {"episode": totals.index.astype(int), "runs": runs.astype(int)}
         curve["steps_mean"] = (steps + held_steps) / (runs + holding)
-        curve["return_mean"] = (returns + held_returns) / (runs + holding)
+        curve["return_mean"] = (coarse + held_coarse + (fine + held_fine)) / (runs + holding)
         curves.append(pd.DataFrame(dict(zip(KEYS, key, strict=True)) | curve).query("runs > 0"))
     return pd.concat(curves, ignore_index=True) if curves else pd.DataFrame()

@@ -16,7 +16,13 @@ from joblib import cpu_count
 from gym_switchmaze.runtime import checks
 from switchmaze_bench.console import errors, progress
 from switchmaze_bench.results.analysis import derive
-from switchmaze_bench.results.folder import RESULTS_FORMAT, claim, read_manifest, versions
+from switchmaze_bench.results.folder import (
+    RESULTS_FORMAT,
+    claim,
+    read_manifest,
+    versions,
+    write_manifest,
+)
 from switchmaze_bench.results.rows import COLUMNS
 from switchmaze_bench.results.tables import KIND, SUMMARY, Results, write_tables
 from switchmaze_bench.running.ledger import Ledger
@@ -40,6 +46,7 @@ def run(
 ) -> Results:
     """Run an experiment file, or a dict of the same shape. Running it again on `out` resumes.
 
+    With more runs, scenarios, agents, detectors or reactions than `out` holds, it does only those.
     Work goes to `jobs` local workers, by default one a core, or to the Dask cluster whose
     `scheduler` has this address. Runs that raised are listed in the results' `failures`. With
     `jobs=1` all runs stay in this process, for debugging, unless you ask to `isolate` them.
@@ -53,49 +60,57 @@ def run(
             client = checks.import_extra("distributed", "dask").Client(scheduler)
             pool = partial(on_dask, client=stack.enter_context(client))
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()) if out is None else out)
-        stack.enter_context(claim(folder, KIND, settings))
+        stack.enter_context(claim(folder, KIND, settings, grows=True))
         # A thread leaving the compiled loop would otherwise wait 5 ms for one that is scoring.
         stack.callback(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(1e-4)
-        ledger = Ledger(folder)
-        if ledger.folder.exists() or not (folder / SUMMARY).exists():
-            _check_version(folder)
-            ledger.open()
-            _do(plan(resolved), ledger, pool, show_progress)
+        manifest = read_manifest(folder, KIND)
+        if not _is_complete(folder, manifest, settings):
+            used = _versions_used(folder, manifest)
+            ledger = Ledger(folder, plan(resolved), settings)
+            _do(ledger, pool, show_progress)
             tables = {name: ledger.table(name) for name in COLUMNS}
             tables["switches"] = with_regret(tables["switches"], ["scenario", "maze", "switch"])
-            write_tables(folder, tables | derive(tables, settings))
-            if tables["failures"].empty:
-                ledger.discard()
+            tables |= derive(tables, settings)
+            # Only now do a growing folder's earlier tables and settings give way.
+            (folder / SUMMARY).unlink(missing_ok=True)
+            ledger.close()
+            write_manifest(folder, KIND, settings, used)
+            write_tables(folder, tables)
         return Results.load(folder)
 
 
-def _check_version(folder: Path) -> None:
-    manifest = read_manifest(folder, KIND)
+def _is_complete(folder: Path, manifest: dict[str, Any], settings: dict[str, Any]) -> bool:
+    same = manifest["format"] == 1 or manifest["settings"] == settings
+    return same and (folder / SUMMARY).exists() and not (folder / "failures.csv").exists()
+
+
+def _versions_used(folder: Path, manifest: dict[str, Any]) -> dict[str, str]:
+    """Those with which the folder was begun, and those of any packages installed since."""
     began, now = manifest["versions"], versions()
     if (manifest["format"], began["gym-switchmaze"]) != (RESULTS_FORMAT, now["gym-switchmaze"]):
         raise ValueError(
             f"{folder} was begun with SwitchMaze {began['gym-switchmaze']}, whose runs must not be "
             "mixed with this version's; finish it with that version, or choose a new folder"
         )
+    for package in (name for name in began if now.get(name, began[name]) != began[name]):
+        errors.print(f"{folder} was begun with {package} {began[package]}, now {now[package]}.")
+    return now | began
 
 
-def _do(
-    tasks: list[Task], ledger: Ledger, pool: Callable[[dict[int, Task]], Outcomes], shown: bool
-) -> None:
-    waiting = {number: task for number, task in enumerate(tasks) if number not in ledger.outcomes}
-    total = sum(len(task.seeds) for task in tasks)
-    refresh_at = 0.0
-    with progress(shown) as bar, closing(pool(waiting)) as outcomes:
-        done = total - sum(len(task.seeds) for task in waiting.values())
-        runs = bar.add_task("Runs", total=total, completed=done)
+def _do(ledger: Ledger, pool: Callable[[dict[int, Task]], Outcomes], shown: bool) -> None:
+    tasks = dict(enumerate(ledger.missing()))
+    # The tables of a folder that has been whole stay so while it grows.
+    refresh_at = math.inf if (ledger.folder / SUMMARY).exists() else 0.0
+    with progress(shown) as bar, closing(pool(tasks)) as outcomes:
+        runs = bar.add_task("Runs", total=sum(len(task.seeds) for task in tasks.values()))
         for number, outcome in outcomes:
-            ledger.add(number, outcome)
+            ledger.add(number, tasks[number].arm, outcome)
             bar.advance(runs, len(tasks[number].seeds))
             if (began := time.monotonic()) >= refresh_at:
                 live = {name: ledger.table(name) for name in ("runs", "switches")}
                 try:
-                    write_tables(ledger.folder.parent, live)
+                    write_tables(ledger.folder, live)
                     refresh_at = began + (time.monotonic() - began) / _REFRESH_SHARE
                 except PermissionError as error:
                     errors.print(f"The runs go on, but their tables wait: {error}.")

@@ -1,16 +1,21 @@
-"""Splits an experiment into tasks. The split never depends on the workers, so any can resume it."""
+"""An experiment's runs, as tasks. No result depends on how they are split."""
 
+import inspect
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import dataclass, replace
+from itertools import groupby, product
 
 from gym_switchmaze import Settings
 from switchmaze_agents.training.compiled_loop import why_not_compiled
 from switchmaze_bench.spec.experiment import Experiment, seen_by
 from switchmaze_bench.spec.parts import NO_REACTION, SB3_AGENTS, Choice
 from switchmaze_bench.spec.scenario_tables import Scenario
-from switchmaze_bench.spec.schema import Lengths
+from switchmaze_bench.spec.schema import MAX_RUNS, Lengths
 from switchmaze_bench.spec.worlds import World, has_control, spaces_of
+from switchmaze_detectors.scoring.matching import NO_DETECTOR
+
+#: A compiled arm is split into about this many tasks, each of which fills its lanes several times.
+_SHARES, _FEWEST_RUNS, _MOST_RUNS = 16, 50, 200
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,11 @@ class Arm:
     calibration: bool
     first_seed: int
 
+    @property
+    def watchers(self) -> list[str]:
+        """What its rows have in the column `detector`."""
+        return [choice.label for choice in self.detectors] or [NO_DETECTOR]
+
 
 @dataclass(frozen=True)
 class Task:
@@ -37,18 +47,40 @@ class Task:
     worlds: list[World]
     world_numbers: list[int]
 
+    def part(self, start: int, stop: int) -> "Task":
+        runs = slice(start, stop)
+        return Task(self.arm, self.seeds[runs], self.worlds[runs], self.world_numbers[runs])
+
 
 def plan(experiment: Experiment) -> list[Task]:
+    """All the runs of each arm, in the order of the tables."""
     tasks = []
     for arm, worlds in _arms(experiment):
-        # A compiled task fills its lanes several times over; a plain run is a task of its own.
-        size = min(max(experiment.runs // 16, 50), 200) if arm.compiled else 1
-        for first in range(0, experiment.runs, size):
-            runs = range(first, min(first + size, experiment.runs))
-            numbers = [run % len(worlds) for run in runs]
-            seeds = range(arm.first_seed + runs.start, arm.first_seed + runs.stop)
-            tasks.append(Task(arm, seeds, [worlds[number] for number in numbers], numbers))
+        numbers = [run % len(worlds) for run in range(experiment.runs)]
+        seeds = range(arm.first_seed, arm.first_seed + experiment.runs)
+        tasks.append(Task(arm, seeds, [worlds[number] for number in numbers], numbers))
     return tasks
+
+
+def split(whole: Task, missing: list[list[bool]]) -> Iterator[Task]:
+    """Tasks for a worker each, that do what is `missing[run][detector]`."""
+    size, stop = _runs_at_once(whole.arm, sum(map(any, missing))), 0
+    for wanted, runs in groupby(missing):
+        start, stop = stop, stop + len([*runs])
+        detectors = [each for each, want in zip(whole.arm.detectors, wanted, strict=False) if want]
+        narrowed = replace(whole, arm=replace(whole.arm, detectors=detectors))
+        for first in range(start, stop, size) if any(wanted) else ():
+            yield narrowed.part(first, min(first + size, stop))
+
+
+def _runs_at_once(arm: Arm, runs: int) -> int:
+    if not arm.compiled:
+        return 1
+    # The runs of a compiled task share one detector and reaction, so those cannot take their seeds.
+    parts = arm.reaction.reaction(0), *(choice.detector(0) for choice in arm.detectors)
+    if any("seed" in inspect.signature(type(part)).parameters for part in parts if part):
+        return 1
+    return min(max(runs // _SHARES, _FEWEST_RUNS), _MOST_RUNS)
 
 
 def _arms(experiment: Experiment) -> Iterator[tuple[Arm, list[World]]]:
@@ -69,8 +101,8 @@ def _arms(experiment: Experiment) -> Iterator[tuple[Arm, list[World]]]:
                 compiled=compiled,
                 control=experiment.control and not calibration and has_control(worlds[0]),
                 calibration=calibration,
-                # Calibration takes the seeds after the scored ones.
-                first_seed=experiment.seed + calibration * experiment.runs,
+                # Calibration takes seeds that the scored runs never reach, however they grow.
+                first_seed=experiment.seed + calibration * MAX_RUNS,
             )
             yield arm, worlds
 

@@ -6,7 +6,6 @@ import traceback
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext
-from itertools import chain
 from typing import Any
 
 import gymnasium as gym
@@ -27,9 +26,13 @@ from switchmaze_bench.running.tasks import Arm, Task
 from switchmaze_bench.spec.parts import SB3_AGENTS
 from switchmaze_bench.spec.worlds import spaces_of
 from switchmaze_detectors import History
+from switchmaze_detectors.scoring.summary import KEYS
 
-#: A task's tables, each as its columns in the order of `COLUMNS[table]`.
-Outcome = dict[str, list[list[Any]]]
+Columns = dict[str, list[Any]]
+#: Either `failures`, or the results of a range of `seeds`: each detector's `rows` by table, the
+#: tables that the detectors have `shared`, and whether the run `drew` from a global generator.
+Piece = dict[str, Any]
+Outcome = list[Piece]
 
 # Plain runs use global random generators, which a Dask worker's threads would share.
 _ONE_PLAIN_RUN = threading.Lock()
@@ -39,16 +42,13 @@ def work(task: Task, stop: threading.Event | None = None) -> Outcome:
     """A run that raises becomes a row of `failures`, and the others go on."""
     try:
         with nullcontext() if task.arm.compiled else _ONE_PLAIN_RUN:
-            return _outcome(task, stop)
+            return [_piece(task, stop)]
     except (Exception, SystemExit) as error:
         if len(task.seeds) == 1 or (stop and stop.is_set()):
             return failure(task, f"{type(error).__name__}: {error}", traceback.format_exc())
-    singles = (slice(run, run + 1) for run in range(len(task.seeds)))
-    alone = [
-        work(Task(task.arm, task.seeds[one], task.worlds[one], task.world_numbers[one]), stop)
-        for one in singles
+    return [
+        piece for run in range(len(task.seeds)) for piece in work(task.part(run, run + 1), stop)
     ]
-    return {table: joined(alone, table) for table in set().union(*alone)}
 
 
 def failure(task: Task, cause: str, details: str) -> Outcome:
@@ -56,22 +56,14 @@ def failure(task: Task, cause: str, details: str) -> Outcome:
     detectors = " + ".join(choice.label for choice in arm.detectors)
     labels = arm.scenario, arm.agent.label, detectors, arm.reaction.label
     rows = [(*labels, seed, cause, details) for seed in task.seeds]
-    return {"failures": [list(column) for column in zip(*rows, strict=True)]}
+    return [{"failures": dict(zip(COLUMNS["failures"], zip(*rows, strict=True), strict=True))}]
 
 
-def joined(outcomes: Sequence[Outcome], table: str) -> list[list[Any]]:
-    """One table's columns, through all the outcomes."""
-    parts = [outcome[table] for outcome in outcomes if table in outcome]
-    return [
-        list(chain.from_iterable(part[index] for part in parts))
-        for index in range(len(COLUMNS[table]))
-    ]
-
-
-def _outcome(task: Task, stop: threading.Event | None) -> Outcome:
+def _piece(task: Task, stop: threading.Event | None) -> Piece:
     arm = task.arm
     lengths = [arm.lengths.steps] * len(task.seeds)
     histories = _train(arm, task.worlds, task.seeds, arm.lengths.episodes, lengths, stop)
+    drew = _has_drawn(task)
     controls: Sequence[History | None] = [None] * len(histories)
     if arm.control:
         # The same seeds for the same number of steps, in a world that never switches.
@@ -81,13 +73,14 @@ def _outcome(task: Task, stop: threading.Event | None) -> Outcome:
         ]
         lengths = [history.steps for history in histories]
         controls = _train(arm, still, task.seeds, None, lengths, stop)
-    shared = {"scenario": arm.scenario, "agent": arm.agent.label, "reaction": arm.reaction.label}
-    collected: Tables = defaultdict(list)
+        drew |= _has_drawn(task)
+    collected: dict[str, Tables] = {label: defaultdict(list) for label in arm.watchers}
 
     def add(tables: Tables, **labels: Any) -> None:
         for table, rows in tables.items():
             name = f"calibration_{table}" if arm.calibration else table
-            collected[name] += [row | shared | labels for row in rows]
+            for row in rows:
+                collected[row["detector"]][name].append(row | labels)
 
     for history, control, number in zip(histories, controls, task.world_numbers, strict=True):
         add(scored_rows(history, arm.lengths), maze=number)
@@ -95,12 +88,37 @@ def _outcome(task: Task, stop: threading.Event | None) -> Outcome:
             add(control_rows(control, history, arm.lengths), maze=number)
         if not arm.calibration:
             add(timeline_rows(history, arm.first_seed, arm.lengths.horizon))
-    if not arm.calibration:
-        add(curve_rows(histories))
     return {
-        table: [[row.get(column) for row in rows] for column in COLUMNS[table]]
-        for table, rows in collected.items()
+        "seeds": [task.seeds.start, task.seeds.stop],
+        "rows": {label: _as_columns(tables) for label, tables in collected.items()},
+        "shared": {} if arm.calibration else _as_columns(curve_rows(histories)),
+        "drew": drew,
     }
+
+
+def _as_columns(tables: Tables) -> dict[str, Columns]:
+    """Without the labels, which may change as the experiment grows."""
+    return {
+        table: {
+            name: [row.get(name) for row in rows] for name in COLUMNS[table] if name not in KEYS
+        }
+        for table, rows in tables.items()
+    }
+
+
+def _seed_globals(seed: int) -> None:
+    """Users' parts that draw from the global generators repeat too."""
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+
+
+def _has_drawn(task: Task) -> bool:
+    """Whether the global generators have moved since they were seeded."""
+    if task.arm.compiled:
+        return False
+    upcoming = random.random(), np.random.random()
+    _seed_globals(task.seeds[0])
+    return upcoming != (random.random(), np.random.random())
 
 
 def _train(
@@ -113,9 +131,7 @@ def _train(
 ) -> list[History]:
     seed, world = seeds[0], worlds[0]
     if not arm.compiled:
-        # Users' parts that draw from the global generators repeat too.
-        random.seed(seed)
-        np.random.seed(seed % 2**32)
+        _seed_globals(seed)
     detectors = [choice.detector(seed) for choice in arm.detectors]
     common: dict[str, Any] = {"episodes": episodes, "reaction": arm.reaction.reaction(seed)}
     limit: dict[str, Any] = {"max_episode_steps": arm.max_episode_steps}

@@ -30,6 +30,8 @@ _NEVER_GRIDS = ("name", "layouts", "start", "goal", "switch_at", "phases")
 @dataclass(frozen=True)
 class Scenario:
     name: str
+    #: The name that it shares with the other points of its grid.
+    family: str
     #: Run i takes world `i % len(worlds)`. Calibration takes a suite's development worlds.
     worlds: list[World]
     calibration_worlds: list[World]
@@ -46,6 +48,7 @@ class Scenario:
         mazes = [each for each in self.worlds if isinstance(each, Settings)]
         return {
             "name": self.name,
+            "family": self.family,
             **shared,
             **({"max_episode_steps": self.max_episode_steps} if mazes else {}),
             **json.loads(self.lengths.model_dump_json()),
@@ -69,10 +72,7 @@ def scenarios_of(table: dict[str, Any], file: ExperimentFile, folder: Path) -> l
     if isinstance(table.get("suite"), str) and isinstance(cases := suite(table["suite"]), Cases):
         table = {"change": cases.changes} | table  # each kind of change is a scenario of its own
     axes = [key for key in table if key not in _NEVER_GRIDS and isinstance(table[key], list)]
-    return [
-        _resolve(labelled(name, {key: point[key] for key in axes}), point, file, folder)
-        for point in grid(table, axes)
-    ]
+    return [_resolve(name, axes, point, file, folder) for point in grid(table, axes)]
 
 
 def _source(name: str, table: dict[str, Any]) -> dict[str, str]:
@@ -97,7 +97,10 @@ def _source(name: str, table: dict[str, Any]) -> dict[str, str]:
     return {}
 
 
-def _resolve(name: str, table: dict[str, Any], file: ExperimentFile, folder: Path) -> Scenario:
+def _resolve(
+    family: str, axes: list[str], table: dict[str, Any], file: ExperimentFile, folder: Path
+) -> Scenario:
+    name = labelled(family, {key: table[key] for key in axes})
     keywords = {key: value for key, value in table.items() if key in DEFAULTS}
     own = {key: table[key] for key in Lengths.model_fields if key in table}
     lengths = file.model_dump(include={*Lengths.model_fields}, exclude_none=True)
@@ -136,6 +139,7 @@ def _resolve(name: str, table: dict[str, Any], file: ExperimentFile, folder: Pat
 
     return Scenario(
         name,
+        family,
         [*map(named, worlds)],
         [*map(named, spare)],
         validated(Lengths, lengths),
