@@ -26,6 +26,7 @@ EXPERIMENTS = {
         'clock = "steps"\nswitch_at = [10000]',
     ),
     "`paper-1`, `auto`": (1000, "episodes = 1530"),
+    "`paper-1`, `step-angle`": (10_000, 'episodes = 1530\ndetectors = ["step-angle"]'),
     "`paper-1`, `auto`, few runs": (30, "episodes = 1530"),
 }
 
