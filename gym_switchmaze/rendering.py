@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gym_switchmaze.maze.geometry import VIEWS
+from gym_switchmaze.maze.geometry import MOVES, VIEWS
 from gym_switchmaze.maze.layout import Cell, Layout
 from gym_switchmaze.rules import Array
 
@@ -13,6 +13,7 @@ from gym_switchmaze.rules import Array
 _FLOOR, _GRID, _WALL = (248, 246, 240), (226, 223, 214), (48, 56, 72)
 _CLOSED, _OPENED, _VIEW = (213, 94, 0), (250, 226, 120), (86, 180, 233)
 _AGENT, _GOAL, _START, _WHITE = (0, 114, 178), (0, 158, 115), (130, 138, 152), (255, 255, 255)
+_MOVE = 204, 121, 167
 
 _PICTURE_PIXELS, _CELL_PIXELS, _MARKER_PIXELS, _BORDER_PIXELS = 768, 48, 14, 8
 
@@ -46,6 +47,20 @@ def draw_image(layout: Layout, agent: Cell | None = None, previous: Layout | Non
         side = _cell_side(layout)
         _stamp(image, agent, side, _view_stamp(side))
         _stamp(image, agent, side, _marker("disc", _AGENT, side))
+    return image
+
+
+def mark_move(image: Array, layout: Layout, cell: Cell, action: int | None) -> None:
+    """On a picture of `layout`, frame a cell in purple, with an arrow for an action from it."""
+    side = _cell_side(layout)
+    _stamp(image, cell, side, _move_stamp(action, side))
+
+
+def draw_view(view: Array, side: int, previous: Array | None = None) -> Array:
+    """A picture of an 8-cell view, with `side` pixels a cell, and what differs from `previous`."""
+    kinds = view + 2 * (view != (view if previous is None else previous))
+    image = _tiled(np.insert(kinds, len(view) // 2, 0).astype(int).reshape(3, 3), side, _VIEW)
+    _stamp(image, (1, 1), side, _marker("disc", _AGENT, side))
     return image
 
 
@@ -101,16 +116,21 @@ def _cell_side(layout: Layout) -> int:
 def _background(layout: Layout, previous: Layout | None) -> Array:
     """Everything that stays the same between switches."""
     side = _cell_side(layout)
-    cells = _tiles(side).take(layout.walls + 2 * _changed(layout, previous), axis=0)
-    maze = cells.swapaxes(1, 2).reshape(layout.shape[0] * side, layout.shape[1] * side, 3)
-    # Video encoders want even sizes.
-    height, width = (pixels + pixels % 2 + 2 * _BORDER_PIXELS for pixels in maze.shape[:2])
-    image = np.full((height, width, 3), _WALL, np.uint8)
-    image[_BORDER_PIXELS:, _BORDER_PIXELS:][: len(maze), : maze.shape[1]] = maze
+    image = _tiled(layout.walls + 2 * _changed(layout, previous), side, _WALL)
     if old_goal := _old_goal(layout, previous):
         _stamp(image, old_goal, side, _marker("hollow diamond", _CLOSED, side))
     _stamp(image, layout.start, side, _marker("ring", _START, side))
     _stamp(image, layout.goal, side, _marker("diamond", _GOAL, side))
+    return image
+
+
+def _tiled(kinds: Array, side: int, border: tuple[int, int, int]) -> Array:
+    cells = _tiles(side).take(kinds, axis=0)
+    maze = cells.swapaxes(1, 2).reshape(kinds.shape[0] * side, kinds.shape[1] * side, 3)
+    # Video encoders want even sizes.
+    height, width = (pixels + pixels % 2 + 2 * _BORDER_PIXELS for pixels in maze.shape[:2])
+    image = np.full((height, width, 3), border, np.uint8)
+    image[_BORDER_PIXELS:, _BORDER_PIXELS:][: len(maze), : maze.shape[1]] = maze
     return image
 
 
@@ -145,7 +165,25 @@ def _marker(shape: str, colour: tuple[int, int, int], side: int) -> tuple[Array,
         "diamond": diamond,
         "ring": np.abs(disc + 0.14) - 0.09,
         "hollow diamond": np.abs(diamond + 0.08) - 0.08,
-    }[shape][..., None]
+    }[shape]
+    return _shape(outside, colour, pixels)
+
+
+@cache
+def _move_stamp(action: int | None, side: int) -> tuple[Array, Array]:
+    pixels = max(side, 2 * _MARKER_PIXELS + side % 2)
+    down, right = (3 * offset for offset in _offsets(3 * pixels))
+    outside = np.abs(np.maximum(np.abs(down), np.abs(right)) - 0.9) - 0.1
+    if action is not None:
+        rows, columns = MOVES[action]
+        along, across = down * rows + right * columns, np.abs(down * columns + right * rows)
+        outside = np.minimum(outside, np.maximum(0.9 - along, (along + across - 1.65) / 2**0.5))
+    return _shape(outside, _MOVE, pixels)
+
+
+def _shape(outside: Array, colour: tuple[int, int, int], pixels: int) -> tuple[Array, Array]:
+    """From each pixel's distance to the shape, where a distance of 2 is that many `pixels`."""
+    outside = outside[..., None]
     fill, edge = (np.clip(0.5 + (reach - outside) * pixels / 2, 0, 1) for reach in (0, 0.1))
     return _layer(fill * colour + (1 - fill) * _WHITE, edge)
 

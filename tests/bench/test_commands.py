@@ -2,9 +2,12 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+
+from switchmaze_bench.commands.animation import watch
 
 
 def test_reproduce(switchmaze, tmp_path):
@@ -31,6 +34,22 @@ def test_show(switchmaze, tmp_path):
 def test_watch(switchmaze, tmp_path):
     switchmaze("watch", "blocking", "--agent", "dyna-q", "--before", 3, "--after", 5)
     assert Image.open(tmp_path / "switch.gif").n_frames == 8
+
+
+@pytest.mark.parametrize(("observation", "column"), [("local", 1), ("position", 2)])
+def test_watch_marks_the_move_that_changed(tmp_path, observation, column):
+    """The new wall comes into view on the move from column 1, and blocks that from column 2."""
+    layouts = [["S....G", "##.#.#", "##...#"], ["S..#.G", "##.#.#", "##...#"]]
+    keywords = {"layouts": layouts, "observation": observation, "switch_at": [3000]}
+    watch(keywords, "q-learning", ["overdue", "auto"], 0, 1, 20, tmp_path / "a.gif")
+    with Image.open(tmp_path / "a.gif") as film:
+        purple = []
+        for frame in (0, 20):
+            film.seek(frame)
+            maze = np.array(film.convert("RGB"), int)[8:, 8 : 8 + 6 * 48]
+            purple.append(np.argwhere(np.abs(maze - (204, 121, 167)).sum(axis=2) < 20) // 48)
+    assert not len(purple[0])
+    assert {*map(tuple, purple[1].tolist())} == {(0, column), (0, column + 1)}
 
 
 def test_list(switchmaze):
