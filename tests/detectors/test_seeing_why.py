@@ -8,6 +8,7 @@ from stable_baselines3 import A2C
 from gym_switchmaze import Switching, Transition
 from switchmaze_agents import SGA, RandomAgent, train
 from switchmaze_agents.sb3 import DetectorCallback, make_vec_env
+from switchmaze_bench.commands.explanations import trials, verdicts
 from switchmaze_detectors import DETECTORS, Auto, Overdue, plot
 from switchmaze_detectors.watching.trace import MOST_POINTS, Tracer
 
@@ -101,6 +102,26 @@ def test_the_first_row_is_the_pair_that_changed(kind, slip):
         )
         moved = (first.next_obs_now[0] - state - action) % 12 >= 6
         assert moved if kind == "move" else first.reward_now > 1
+
+
+def test_the_first_row_is_right_in_varied_worlds():
+    chosen = [trial for _, trial in trials("test", 1)][::3]
+    right = [right for trial in chosen for right, due in verdicts(trial) if due]
+    assert len(right) >= 8 and np.mean(right) >= 0.95
+
+
+def test_noisy_rewards_are_explained_by_their_mean():
+    rng, detector = np.random.default_rng(0), Auto()
+
+    def pulls(means):
+        for arm in rng.integers(2, size=4000).tolist():
+            yield Transition(0, arm, rng.normal(means[arm]), 0, True, False)
+
+    assert not any(map(detector.update, pulls([0.2, 0.2])))
+    assert any(map(detector.update, pulls([0.2, 2.2])))
+    first = detector.explain().iloc[0]
+    assert (first.action, first.chance_before, first.chance_now) == (1, 1, 1)
+    assert first.reward_before == pytest.approx(0.2, abs=0.1) and first.reward_now > 1.2
 
 
 @pytest.mark.parametrize(

@@ -34,13 +34,13 @@ class Evidence:
         tags, rewards = self._recent[:, 1], self._recent[:, 2]
         touched = entries["context"][np.isin(entries["tag"], tags)]
         for row in self._rows[np.isin(self._rows["tag"], touched)]:
-            own = entries[entries["context"] == row["tag"]]
-            paid = [rewards[tags == tag] for tag in own["tag"]]
+            outcomes = _outcomes(entries[entries["context"] == row["tag"]])
+            paid = [rewards[np.isin(tags, each["tag"])] for each in outcomes]
             now = np.array([*map(len, paid)])
-            before = np.maximum(own["times"] - now, 0)
+            before = np.maximum([each["times"].sum() for each in outcomes] - now, 0)
             if not before.any():
                 continue
-            gains, old_means = zip(*map(_reward_shift, own, paid), strict=True)
+            gains, old_means = zip(*map(_reward_shift, outcomes, paid), strict=True)
             odds = now * np.log(
                 np.maximum(now, 1) / now.sum() * (before.sum() + 1) / (before + 0.5)
             )
@@ -51,10 +51,10 @@ class Evidence:
                 (
                     None if first else value_of(int(row["obs"]), "obs"),
                     None if first else value_of(int(row["action"]), "action"),
-                    value_of(int(own["next_obs"][old]), "obs"),
+                    value_of(int(outcomes[old]["next_obs"][0]), "obs"),
                     old_means[old],
                     before[old] / before.sum(),
-                    value_of(int(own["next_obs"][new]), "obs"),
+                    value_of(int(outcomes[new]["next_obs"][0]), "obs"),
                     paid[new].mean(),
                     now[new] / now.sum(),
                     now.sum(),
@@ -64,14 +64,24 @@ class Evidence:
         return sorted((row for row in found if row[-1] > 0), key=lambda row: -row[-1])
 
 
-def _reward_shift(entry: Any, recent: Array) -> tuple[float, float]:
-    """The nats for a transition's latest rewards having another mean, and the earlier mean."""
-    count, mean, earlier = len(recent), float(entry["average"]), entry["held"] - len(recent)
+def _outcomes(entries: Array) -> list[Array]:
+    """A context's entries, by outcome. Noise scatters one outcome's rewards over many entries."""
+    noisy = (entries["scatter"] > ROUNDING * entries["average"] ** 2).sum() > 1
+    kinds = entries["next_obs" if noisy else "tag"]
+    return [entries[kinds == kind] for kind in np.unique(kinds)]
+
+
+def _reward_shift(entries: Array, recent: Array) -> tuple[float, float]:
+    """The nats for an outcome's latest rewards having another mean, and the earlier mean."""
+    count, held = len(recent), int(entries["held"].sum())
+    mean, earlier = float(entries["held"] @ entries["average"] / held), held - count
     if not count or earlier < 1:
         return 0.0, mean
-    old = (mean * entry["held"] - recent.sum()) / earlier
-    between = (recent.mean() - old) ** 2 * count * earlier / entry["held"]
+    old = (mean * held - recent.sum()) / earlier
+    between = (recent.mean() - old) ** 2 * count * earlier / held
     if between <= ROUNDING * mean**2:
         return 0.0, old
-    within = max(entry["scatter"] - between, between / entry["held"])
-    return count / 2 * math.log1p(between / count / (within / entry["held"])), old
+    scatter = entries["scatter"].sum() + entries["held"] @ (entries["average"] - mean) ** 2
+    within = max(scatter - between, between / held)
+    # The likelihood ratio of normal rewards, but no try says more than a new outcome would.
+    return min(held / 2 * math.log1p(between / within), count * math.log(2 * held)), old
