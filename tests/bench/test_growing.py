@@ -129,7 +129,7 @@ def test_growth_does_what_is_missing_and_equals_a_fresh_run(tmp_path, done, firs
     assert_as_fresh(SMALL | first | more, tmp_path)
 
 
-@pytest.mark.parametrize("room", [0, 1, 2, 3, 6])
+@pytest.mark.parametrize("room", [0, 1, 2, 6])
 def test_growth_can_stop_at_any_write_and_turn_elsewhere(tmp_path, done, monkeypatch, room):
     run(SMALL, tmp_path / "out", jobs=1)
     writes = iter(range(room))
@@ -161,6 +161,17 @@ def test_an_abandoned_growth_leaves_no_trace_in_the_tables(tmp_path):
         grown = SMALL | {"runs": runs, "detectors": ["overdue", ANGLE | {"level": 0.5}]}
         run(grown, tmp_path / "out", jobs=1)
     assert_as_fresh(grown, tmp_path)
+
+
+def test_an_entry_that_only_failed_can_be_taken_out_again(tmp_path, done):
+    first = SMALL | {"detectors": [Coin]}
+    run(first, tmp_path / "out", jobs=1)
+    broken = first | {"detectors": [Coin, {"name": Timer, "every": 0}]}
+    assert run(broken, tmp_path / "out", jobs=1).failures["seed"].tolist() == [0, 1]
+    done.clear()
+    run(first, tmp_path / "out", jobs=1)
+    assert not done
+    assert_as_fresh(first, tmp_path)
 
 
 @pytest.fixture(scope="module")

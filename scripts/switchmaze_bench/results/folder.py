@@ -1,7 +1,7 @@
 """A results folder: its manifest, its lock, and files that are either whole or absent."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import PackageNotFoundError, version
 from itertools import islice
@@ -44,7 +44,7 @@ def claim(out: Path, kind: str, settings: dict[str, Any], grows: bool = False) -
     try:
         _check_settings(out, kind, settings, grows)
         if not (out / MANIFEST).exists():
-            write_manifest(out, kind, settings, versions())
+            write_manifest(out, kind, settings, versions=versions())
         yield out
     finally:
         lock.release()
@@ -54,22 +54,23 @@ def _check_settings(out: Path, kind: str, settings: dict[str, Any], grows: bool)
     if not (out / MANIFEST).exists():
         return
     stored = read_manifest(out, kind)
-    compare: Callable[[Any, Any], Iterator[str]] = differences
-    advice = ""
+    each, advice = differences(stored["settings"], settings), ""
     if grows and stored["format"] == 1:
         unknown = dict.fromkeys(("grace", "family"))  # keys that it does not have
-        settings = settings | {"scenarios": [each | unknown for each in settings["scenarios"]]}
+        scenarios = [scenario | unknown for scenario in settings["scenarios"]]
+        each = differences(stored["settings"], settings | {"scenarios": scenarios})
         advice = "it has format 1, so adding to it would mix two rules of scoring: "
     elif grows:
-        compare, advice = beyond_growth, f"you may add to runs, {', '.join(LISTS)}, or else "
-    if found := ", ".join(islice(compare(stored["settings"], settings), _MOST_DIFFERENCES)):
+        each = beyond_growth(stored["settings"], settings, stored.get("failed", []))
+        advice = f"you may add to runs, {', '.join(LISTS)}, or else "
+    if found := ", ".join(islice(each, _MOST_DIFFERENCES)):
         raise ValueError(
             f"{out} holds results with other settings ({found}); {advice}choose a new folder"
         )
 
 
-def write_manifest(out: Path, kind: str, settings: dict[str, Any], used: dict[str, str]) -> None:
-    manifest = {"format": RESULTS_FORMAT, "kind": kind, "settings": settings, "versions": used}
+def write_manifest(out: Path, kind: str, settings: dict[str, Any], **more: Any) -> None:
+    manifest = {"format": RESULTS_FORMAT, "kind": kind, "settings": settings, **more}
     write_text(out / MANIFEST, json.dumps(manifest, indent=1))
 
 

@@ -91,6 +91,13 @@ class Ledger:
             write_bytes(self._loose / f"{_hash(line)}.gz", gzip.compress(line.encode(), 1, mtime=0))
             self._enter(piece)
 
+    def failed(self) -> list[list[str]]:
+        """The entries, each as its list and label, of which no run has finished."""
+        accounts = [*chain(*self._accounts)]
+        every = {entry for each in accounts for entry in each.labels.items()}
+        done = {entry for each in accounts if each.tables for entry in each.labels.items()}
+        return [[f"{key}s", label] for key, label in sorted(every - done)]
+
     def close(self) -> None:
         """Gzip files join end to end. A kill in between leaves duplicates, which do no harm."""
         write_bytes(self.folder / LEDGER, *(path.read_bytes() for path in self._files()))

@@ -75,7 +75,7 @@ def run(
             # Only now do a growing folder's earlier tables and settings give way.
             (folder / SUMMARY).unlink(missing_ok=True)
             ledger.close()
-            write_manifest(folder, KIND, settings, used)
+            write_manifest(folder, KIND, settings, versions=used, failed=ledger.failed())
             write_tables(folder, tables)
         return Results.load(folder)
 

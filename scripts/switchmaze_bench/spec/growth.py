@@ -24,8 +24,11 @@ def differences(stored: Any, asked: Any, *path: Any) -> Iterator[str]:
         yield f"{'.'.join(map(str, path))} is {stored!s:.60} there and {asked!s:.60} here"
 
 
-def beyond_growth(stored: Json, asked: Json) -> Iterator[str]:
-    """The differences between two experiments, but for more runs and more entries in the lists."""
+def beyond_growth(stored: Json, asked: Json, failed: list[list[str]]) -> Iterator[str]:
+    """The differences between two experiments, but for more runs and more entries in the lists.
+
+    An entry that has `failed` in every run, given as its list and label, may go.
+    """
     free = {*LISTS, *(() if stored["detectors"] else _FOR_DETECTORS)}
     free |= {"runs"} if asked["runs"] > stored["runs"] else set()
     yield from differences(stored, asked | {key: stored[key] for key in free})
@@ -33,7 +36,7 @@ def beyond_growth(stored: Json, asked: Json) -> Iterator[str]:
         kept = {*map(_essence, asked[key])}
         by_label = {_label(entry): entry for entry in asked[key]}
         for index, entry in enumerate(stored[key]):
-            if _essence(entry) in kept:
+            if _essence(entry) in kept or [key, _label(entry)] in failed:
                 continue
             if _label(entry) in by_label:
                 yield from differences(entry, by_label[_label(entry)], key, index)
