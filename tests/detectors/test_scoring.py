@@ -1,5 +1,6 @@
 import math
 import tracemalloc
+from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
@@ -12,7 +13,7 @@ from gym_switchmaze import Settings, Switch, random_layout
 from gym_switchmaze.maze.best_policy import expected_steps
 from gym_switchmaze.maze.geometry import MOVES
 from switchmaze_agents import SGA, QLearning, RandomAgent, train, train_many
-from switchmaze_detectors import Alarms, Auto, History, StepAngle, score
+from switchmaze_detectors import Alarms, Auto, History, StepAngle, plot, score
 from switchmaze_detectors.scoring import matching
 from switchmaze_detectors.scoring.terms import Terms
 
@@ -195,7 +196,8 @@ def test_a_second_train_is_scored_as_the_tail_of_one_run(cut):
         for name in ("false_alarms", "quiet_steps", "quiet_steps_with_warm_up", "excess_steps"):
             assert first.get(name, 0) + second[name] == long[name], name
         for ours, theirs in zip(later[::-1], switches[::-1], strict=False):
-            assert ours | {"seed": 0, "switch": 0, "step": 0} == theirs | {"switch": 0, "step": 0}
+            own = dict.fromkeys(("seed", "switch", "step", "forgetting", "forgetting_steps"))
+            assert ours | own == theirs | own
 
 
 def test_memory_is_in_proportion_to_the_switches():
@@ -207,6 +209,42 @@ def test_memory_is_in_proportion_to_the_switches():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2000 * 19_998
+
+
+def visits(phases, steps, lengths, total=None):
+    """A run that enters each of `phases` after those `steps`, and loses 2 on every step."""
+    ends, lengths = np.cumsum(lengths), np.array(lengths)
+    switches = [Switch(step, 0, phase, 14, 1) for phase, step in zip(phases, steps, strict=True)]
+    total, maze = total or ends[-1], Settings.of()
+    paid = {"episode_returns": -2.0 * lengths, "open_return": -2.0 * (total - ends[-1])}
+    return history([], switches, total, maze=maze, episode_ends=ends, **paid)
+
+
+def forgotten(run, name="forgetting_steps"):
+    return [row.get(name) for row in match(run)[0][1]]
+
+
+def test_forgetting_compares_a_return_with_the_end_of_the_last_visit():
+    lengths = [90] + [20] * 10 + [70, 30] + [50] * 5 + [30] * 5 + [15] * 10 + [44] + [14]
+    run = visits([1, 0, 1, 0], [290, 390, 940, 984], lengths)
+    assert forgotten(run) == [None, 40 - 20, 44 - 50, 14 - 15]
+    assert forgotten(run, "forgetting") == [None, 40, -12, -2]
+    row = score([run, run]).iloc[0]
+    assert row.forgetting_steps == row.forgetting_steps_high == pytest.approx(13 / 3)
+    unnumbered = visits([-1] * 4, [290, 390, 940, 984], lengths)
+    assert forgotten(replace(unnumbered, maze=None), "forgetting") == [None] * 4
+
+
+def test_an_agent_that_is_stuck_on_its_return_has_forgotten():
+    assert forgotten(visits([1, 0], [40, 70], [20, 20, 30], 500)) == [None, 430 - 20]
+    assert forgotten(visits([1, 0, 1], [40, 70, 170], [20, 20, 30, 105]))[1] == 105 - 20
+    assert forgotten(visits([1, 0], [40, 70], [20, 20, 30], 75)) == [None, None]
+
+
+def test_the_plot_shows_copies_that_are_stuck():
+    copies = [visits([], [], [14] * 40), visits([], [], [14] * 10, 560)]
+    run = replace(visits([], [], [14] * 50, 1120), copies=copies)
+    assert plot(run).axes[0].lines[0].get_xydata()[-2:].tolist() == [[700, 14], [1120, 420]]
 
 
 def test_plain_lists():

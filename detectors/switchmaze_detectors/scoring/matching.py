@@ -57,6 +57,8 @@ SWITCH_COLUMNS = (
     "return_mean",
     "episodes_counted",
     "regret",
+    "forgetting",
+    "forgetting_steps",
 )
 #: The detector's name in the rows of a run that had none.
 NO_DETECTOR = "none"

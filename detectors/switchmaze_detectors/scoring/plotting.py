@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from switchmaze_detectors.scoring.returns import stuck_for
 from switchmaze_detectors.watching.history import History
 
 if TYPE_CHECKING:
@@ -18,9 +19,11 @@ def plot(history: History) -> "Figure":
     """Returns and switches, and below them each detector's alarms. Save it with `savefig`.
 
     A run with `trace=True` also shows each statistic and its threshold. In a maze that pays only at
-    the goal, the episodes' lengths are drawn in place of returns.
+    the goal, the episodes' lengths are drawn in place of returns. An unfinished episode is drawn
+    once it is longer than each of the 10 before it.
     """
     from matplotlib.figure import Figure
+    from matplotlib.ticker import LogFormatter
 
     if not isinstance(history, History):
         raise TypeError(f"plot takes one History, got {history!r:.80}")
@@ -29,7 +32,10 @@ def plot(history: History) -> "Figure":
     top, *below = all_axes = figure.subplots(rows, sharex=True, squeeze=False)[:, 0]
     lengths, returns, terminated, _ = history.finished_episodes()
     by_length = history.maze is not None and len({*returns[terminated].tolist()}) <= 1
-    ends, values = history.episode_ends, lengths if by_length else returns
+    for copy in history.copies or [history]:
+        if stuck := stuck_for(copy, copy.episode_lengths):
+            lengths, returns = np.append(lengths, stuck), np.append(returns, copy.open_return)
+    ends, values = lengths.cumsum(), lengths if by_length else returns
     groups = np.unique(ends * MOST_POINTS // max(history.steps, 1), return_inverse=True)[1]
     counts = np.bincount(groups)
     top.plot(
@@ -38,10 +44,11 @@ def plot(history: History) -> "Figure":
         color=_BLUE,
         lw=0.9,
     )
-    top.set(
-        ylabel="Steps an episode" if by_length else "Return",
-        yscale="log" if by_length else "linear",
-    )
+    top.set_ylabel("Steps an episode" if by_length else "Return")
+    if by_length:
+        top.set_yscale("log")
+        top.yaxis.set_major_formatter("{x:,g}")
+        top.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(0.5, 0.2)))
     for axes, (label, alarms) in zip(below, history.alarms.items(), strict=True):
         axes.set_ylabel(label, parse_math=False)
         if trace := history.traces.get(label):

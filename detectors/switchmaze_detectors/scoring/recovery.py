@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gym_switchmaze.rules import Array
+from switchmaze_detectors.scoring.forgetting import forgetting_columns
 from switchmaze_detectors.scoring.references import best_returns, best_steps, by_episode
 from switchmaze_detectors.scoring.returns import return_columns
 from switchmaze_detectors.scoring.terms import Terms
@@ -34,6 +35,8 @@ def recovery(history: History, terms: Terms, copies: int = 1) -> tuple[Columns, 
         for each in (best_steps(history), best_returns(history))
     )
     by_switch = return_columns(history, recent, optimum)
+    for index, figures in forgetting_columns(history).items():
+        by_switch[index] |= figures
     target = terms.target_return
     if target is None and history.true_returns:
         target = history.reward_threshold
@@ -118,6 +121,7 @@ def _over_copies(
     for index, total in enumerate(by_switch):
         rows = [each[index] for each in by_copy if index < len(each) and each[index]]
         total |= _combined(rows, np.mean, "return_before", "return_after")
+        total |= _combined(rows, np.mean, "forgetting", "forgetting_steps")
         total |= _combined(rows, np.sum, "excess_steps", "regret", "episodes_counted")
         if counted := [row for row in rows if "return_mean" in row]:
             gained = sum(row["return_mean"] * row["episodes_counted"] for row in counted)

@@ -13,31 +13,40 @@ if TYPE_CHECKING:
 OPTIMUM = "optimum"
 
 
+def stuck_for(history: History, lengths: Array) -> int:
+    """The steps of an unfinished episode that is longer than each of the last `lengths`, or 0."""
+    unfinished = history.steps - int(history.episode_ends.max(initial=0))
+    return unfinished if unfinished > lengths[-RECENT_EPISODES:].max(initial=0) else 0
+
+
+def window_means(values: Array, firsts: Array, stops: Array) -> Array:
+    """The mean of each `values[first:stop]`, or NaN where that is empty."""
+    sums = np.append(0, values.cumsum())
+    return (sums[stops] - sums[firsts]) / np.where(stops > firsts, stops - firsts, np.nan)
+
+
 def return_columns(history: History, recent: Episodes, best: Array | None) -> list[dict[str, Any]]:
     """For each switch. `recent` ends with the run's episodes; `best` adds the unfinished one."""
     returns, count = recent.returns, len(recent.returns)
     starts = np.array(history.first_episodes(), np.int64) + count - len(history.episode_ends)
     stops = np.append(starts[1:], count)
-    sums = np.append(0, np.nan_to_num(returns).cumsum())
     if not len(starts) or np.isnan(returns).any():
         return [{} for _ in starts]
-
-    def mean(first: Array, stop: Array) -> Array:
-        return (sums[stop] - sums[first]) / np.where(stop > first, stop - first, np.nan)
-
     earliest = np.maximum(starts - RECENT_EPISODES, np.append(0, starts[:-1]))
     columns = {
-        "return_before": mean(earliest, starts),
-        "return_after": mean(starts, np.minimum(starts + RECENT_EPISODES, stops)),
+        "return_before": window_means(returns, earliest, starts),
+        "return_after": window_means(returns, starts, np.minimum(starts + RECENT_EPISODES, stops)),
     }
     # An agent that is stuck for good would otherwise have no regret.
-    unfinished = history.steps - history.episode_ends.max(initial=0)
-    if unfinished > recent.lengths[-RECENT_EPISODES:].max(initial=0):
-        sums = np.append(sums, sums[-1] + history.open_return)
+    if stuck_for(history, recent.lengths):
+        returns = np.append(returns, history.open_return)
         stops[-1] += 1
-    columns |= {"episodes_counted": stops - starts, "return_mean": mean(starts, stops)}
+    columns["episodes_counted"] = stops - starts
+    columns["return_mean"] = window_means(returns, starts, stops)
     if best is not None:
-        totals, unknown = (np.append(0, x.cumsum()) for x in (np.nan_to_num(best), np.isnan(best)))
+        sums, totals, unknown = (
+            np.append(0, each.cumsum()) for each in (returns, np.nan_to_num(best), np.isnan(best))
+        )
         lost = totals[stops] - totals[starts] - (sums[stops] - sums[starts])
         known = (stops > starts) & (unknown[stops] == unknown[starts])
         columns["regret"] = np.where(known, lost, np.nan)

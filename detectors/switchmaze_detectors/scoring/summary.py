@@ -17,7 +17,9 @@ RESAMPLES = 1000
 FEW_ALARMS = 30
 _Z = 1.959964  # the normal quantile for a 95% interval
 
-RETURN_COLUMNS = "return_before", "return_after", "regret", "final_return"
+_FORGETTING = "forgetting", "forgetting_steps"
+#: Plain means, over the runs or switches that have the figure.
+RETURN_COLUMNS = "return_before", "return_after", "regret", "final_return", *_FORGETTING
 #: Each figure that is one column's total over another's.
 _RATIOS = {
     "detection_rate": ("hits", "met"),
@@ -49,6 +51,7 @@ _WITH_INTERVALS = (
     "false_per_test_with_warm_up",
     "excess_steps",
     "regret",
+    *_FORGETTING,
 )
 _FIRST = ["runs", "detection_rate", "delay_mean", "delay_median", "false_per_test", "false_per_10k"]
 SUMMARY_COLUMNS = [

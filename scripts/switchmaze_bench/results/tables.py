@@ -14,7 +14,7 @@ from switchmaze_detectors.scoring.summary import KEYS, SUMMARY_COLUMNS
 KIND = "experiment"
 #: Written last, so that it marks a folder's tables as whole.
 SUMMARY = "summary.csv"
-_SINCE_FORMAT_2 = ("runs_reached", "learned_rate", "regret", "return", "final_return")
+_SINCE_FORMAT_2 = ("runs_reached", "learned_rate", "regret", "return", "final_return", "forgetting")
 _NEEDED = {"summary": [name for name in SUMMARY_COLUMNS if not name.startswith(_SINCE_FORMAT_2)]}
 _TEXT_COLUMNS = [
     *KEYS,
