@@ -3,15 +3,14 @@
 import numpy as np
 
 from gym_switchmaze.rules import Array
-from switchmaze_detectors.scoring.returns import stuck_for, window_means
+from switchmaze_detectors.scoring.returns import window_means, with_stuck
 from switchmaze_detectors.watching.history import RECENT_EPISODES, History
 
 
 def forgetting_columns(history: History) -> dict[int, dict[str, float]]:
     """By the index of each switch that leads back to a phase in which an episode has ended."""
     phases = [history.first_layout, *(switch.layout for switch in history.switches)]
-    lengths, returns, *_ = history.finished_episodes()
-    bounds = np.array([0, *history.first_episodes(), len(lengths)])
+    bounds = np.array([0, *history.first_episodes(), len(history.episode_ends)])
     latest: dict[int, int] = {}
     pairs = []
     for visit, phase in enumerate(phases):
@@ -26,8 +25,7 @@ def forgetting_columns(history: History) -> dict[int, dict[str, float]]:
     before = np.maximum(bounds[left + 1] - RECENT_EPISODES, bounds[left]), bounds[left + 1]
 
     # An agent that is stuck for the whole visit would otherwise seem to have forgotten nothing.
-    if stuck := stuck_for(history, lengths):
-        lengths, returns = np.append(lengths, stuck), np.append(returns, history.open_return)
+    lengths, returns = with_stuck(history)
     visit_ends = np.array([*(switch.step for switch in history.switches), history.steps])
     cut_off = visit_ends[back] - np.append(0, history.episode_ends)[bounds[back + 1]]
     stops = np.minimum(bounds[back + 1] + (cut_off > window_means(lengths, *before)), len(lengths))

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from switchmaze_detectors.scoring.returns import stuck_for
+from switchmaze_detectors.scoring.returns import with_stuck
 from switchmaze_detectors.watching.history import History
 
 if TYPE_CHECKING:
@@ -30,11 +30,9 @@ def plot(history: History) -> "Figure":
     rows = 1 + len(history.alarms)
     figure = Figure((7, 0.6 + 1.5 * rows), layout="constrained")
     top, *below = all_axes = figure.subplots(rows, sharex=True, squeeze=False)[:, 0]
-    lengths, returns, terminated, _ = history.finished_episodes()
-    by_length = history.maze is not None and len({*returns[terminated].tolist()}) <= 1
-    for copy in history.copies or [history]:
-        if stuck := stuck_for(copy, copy.episode_lengths):
-            lengths, returns = np.append(lengths, stuck), np.append(returns, copy.open_return)
+    _, paid, terminated, _ = history.finished_episodes()
+    by_length = history.maze is not None and len({*paid[terminated].tolist()}) <= 1
+    lengths, returns = with_stuck(history)
     ends, values = lengths.cumsum(), lengths if by_length else returns
     groups = np.unique(ends * MOST_POINTS // max(history.steps, 1), return_inverse=True)[1]
     counts = np.bincount(groups)

@@ -13,10 +13,19 @@ if TYPE_CHECKING:
 OPTIMUM = "optimum"
 
 
-def stuck_for(history: History, lengths: Array) -> int:
+def _stuck_for(history: History, lengths: Array) -> int:
     """The steps of an unfinished episode that is longer than each of the last `lengths`, or 0."""
     unfinished = history.steps - int(history.episode_ends.max(initial=0))
     return unfinished if unfinished > lengths[-RECENT_EPISODES:].max(initial=0) else 0
+
+
+def with_stuck(history: History) -> tuple[Array, Array]:
+    """The lengths and returns of the finished episodes, and then of each copy's that is stuck."""
+    lengths, returns, *_ = history.finished_episodes()
+    for copy in history.copies or [history]:
+        if stuck := _stuck_for(copy, copy.episode_lengths):
+            lengths, returns = np.append(lengths, stuck), np.append(returns, copy.open_return)
+    return lengths, returns
 
 
 def window_means(values: Array, firsts: Array, stops: Array) -> Array:
@@ -38,7 +47,7 @@ def return_columns(history: History, recent: Episodes, best: Array | None) -> li
         "return_after": window_means(returns, starts, np.minimum(starts + RECENT_EPISODES, stops)),
     }
     # An agent that is stuck for good would otherwise have no regret.
-    if stuck_for(history, recent.lengths):
+    if _stuck_for(history, recent.lengths):
         returns = np.append(returns, history.open_return)
         stops[-1] += 1
     columns["episodes_counted"] = stops - starts
