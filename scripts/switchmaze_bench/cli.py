@@ -30,6 +30,9 @@ Legend = Annotated[
     list[str] | None,
     Option(help="What a letter means, as in X=wall or ' =free'; repeat for several."),
 ]
+Chosen = Annotated[
+    list[str] | None, Option(help="Show only this one; repeat for several.  [default: all]")
+]
 CellSize = Annotated[int, Option(min=1, help="Pixels along a cell's side, in PNG files.")]
 
 
@@ -65,11 +68,25 @@ def run(
 
 
 @app.command()
-def report(folder: Annotated[Path, Argument(help="A results folder.")]) -> None:
-    """Write one HTML page, with figures and tables for a paper."""
+def report(
+    folder: Annotated[Path, Argument(help="A results folder.")],
+    out: Annotated[Path | None, Option(help="Where to write.  [default: FOLDER]")] = None,
+    agent: Chosen = None,
+    detector: Chosen = None,
+    reaction: Chosen = None,
+    reference: Annotated[
+        list[str] | None,
+        Option(help="The agent, detector or reaction to compare with; repeat for one of each."),
+    ] = None,
+    width: Annotated[
+        float | None, Option(help="Of figures, in inches.  [default: a journal's column]")
+    ] = None,
+) -> None:
+    """Write one HTML page, with figures, tables and a methods paragraph for a paper."""
     from switchmaze_bench.reporting.page import report
 
-    typer.echo(f"Wrote {report(folder)}")
+    chosen = {"agents": agent, "detectors": detector, "reactions": reaction}
+    typer.echo(f"Wrote {report(folder, out, reference=reference, width=width, **chosen)}")
 
 
 @app.command()

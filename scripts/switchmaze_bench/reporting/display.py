@@ -6,6 +6,8 @@ from typing import Any
 
 import pandas as pd
 
+from switchmaze_bench.reporting.arms import arm_name
+from switchmaze_bench.results.analysis import learners
 from switchmaze_bench.results.tables import Results
 from switchmaze_detectors.scoring.summary import KEYS
 
@@ -43,11 +45,26 @@ def tables(results: Results) -> dict[str, pd.DataFrame]:
         "calibrated": [_calibrated(row) for row in results.calibrated.to_dict("records")],
         "recovery": _recovery(_arms(results, lambda scenario: scenario["mazes"])),
         "returns": _returns(_arms(results, has_returns), results.control_switches),
-        "comparisons": [_comparison(row) for row in results.comparisons.to_dict("records")],
+        "comparisons": _comparisons(results.comparisons),
     }
-    frames = {name: pd.DataFrame(rows) for name, rows in shown.items() if rows}
+    frames = {name: pd.DataFrame(rows).fillna(NOTHING) for name, rows in shown.items() if rows}
     alike = [key.title() for key in ("agent", "reaction") if results.summary[key].nunique() == 1]
     return {name: frame.drop(columns=alike) for name, frame in frames.items()}
+
+
+def across(table: pd.DataFrame) -> pd.DataFrame:
+    """One measure's figures across scenarios."""
+    return pd.DataFrame(
+        {
+            "Arm": arm_name(row["agent"], row["reaction"], row["detector"]),
+            "Runs": str(row["runs"]),
+            "IQM": with_interval(row, "iqm"),
+            "P(improvement)": "reference"
+            if row["reference"]
+            else with_interval(row, "improvement"),
+        }
+        for row in table.to_dict("records")
+    )
 
 
 def _keys(row: Mapping[str, Any]) -> dict[str, str]:
@@ -92,11 +109,8 @@ def has_returns(scenario: Mapping[str, Any]) -> bool:
 
 
 def _arms(results: Results, wanted: Callable[[Mapping[str, Any]], Any]) -> pd.DataFrame:
-    """Rows of the summary. Without a reaction all detectors watch the same runs, and share one."""
     names = [each["name"] for each in results.settings["scenarios"] if wanted(each)]
-    summary = results.summary[results.summary["scenario"].isin(names)]
-    shared = summary["detector"].mask(summary["reaction"] == "none", "any")
-    return summary.assign(watcher=summary["detector"], detector=shared).drop_duplicates(KEYS)
+    return learners(results.summary[results.summary["scenario"].isin(names)])
 
 
 def _recovery(arms: pd.DataFrame) -> list[dict[str, str]]:
@@ -108,6 +122,7 @@ def _recovery(arms: pd.DataFrame) -> list[dict[str, str]]:
             "Episodes to recover": number(row["episodes_to_recover_median"]),
             "Final steps an episode": number(row["final_episode_steps"]),
         }
+        | _forgetting(row, "forgetting_steps", "Forgetting, steps")
         for row in arms.to_dict("records")
     ]
 
@@ -128,6 +143,7 @@ def _returns(arms: pd.DataFrame, controls: pd.DataFrame) -> list[dict[str, str]]
         }
         | _got_there(row)
         | {"Episodes to recover": number(row["episodes_to_recover_median"])}
+        | _forgetting(row, "forgetting", "Forgetting")
         for row in (arms.to_dict("records") if "regret" in arms else ())
     ]
 
@@ -137,6 +153,19 @@ def _got_there(row: Mapping[str, Any]) -> dict[str, str]:
         "Reached the switch": f"{row['runs_reached']} of {row['runs']}",
         "Learned before it": number(row["learned_rate"], percent=True),
     }
+
+
+def _forgetting(row: Mapping[str, Any], name: str, title: str) -> dict[str, str]:
+    """Only a recurring schedule has the column."""
+    return {title: with_interval(row, name)} if pd.notna(row.get(name)) else {}
+
+
+def _comparisons(table: pd.DataFrame) -> list[dict[str, str]]:
+    if table.empty:
+        return []
+    waits = table["varies"] == "detector"
+    rows = pd.concat([table[waits], learners(table[~waits], "varies")])
+    return [*map(_comparison, rows.to_dict("records"))]
 
 
 def _comparison(row: Mapping[str, Any]) -> dict[str, str]:

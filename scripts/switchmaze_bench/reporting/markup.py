@@ -1,4 +1,4 @@
-"""A table of text as Markdown and as LaTeX, with every cell escaped."""
+"""Tables and text as Markdown and as LaTeX, with all of it escaped."""
 
 import re
 from collections.abc import Iterable
@@ -24,3 +24,8 @@ def markdown(table: pd.DataFrame) -> str:
 def latex(table: pd.DataFrame) -> str:
     body = table.to_latex(index=False, escape=True).translate(_LATEX)
     return f"% Needs \\usepackage{{booktabs}}\n{body}"
+
+
+def latex_text(text: str) -> str:
+    cell = pd.DataFrame([text]).style.hide().hide(axis="columns").format(escape="latex")
+    return cell.to_string().strip().translate(_LATEX)

@@ -1,39 +1,64 @@
 """The tables that are derived from the runs: summary, leaderboard, comparisons and calibration."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from switchmaze_bench.spec.parts import NO_REACTION
+from switchmaze_detectors.scoring.matching import NO_DETECTOR
 from switchmaze_detectors.scoring.summary import KEYS, mean_with_interval, summarize
 
 #: A smaller skill than this counts as chance, however many runs make it certain.
 LEAST_SKILL = 0.01
-_CONTEST = ["scenario", "agent", "reaction"]
+CONTEST = ["scenario", "agent", "reaction"]
+#: What makes an arm.
+PARTS = ["agent", "reaction", "detector"]
+#: Stands for the detectors of an arm with no reaction, which all watch the same runs.
+ANY = "any"
 _OTHER_UNIT = {"steps": "episodes", "episodes": "steps"}
 _HEADLINE = ["detection_rate", "delay_median", "delay_after_floor_median", "false_per_10k"]
 
 
 def derive(tables: dict[str, pd.DataFrame], settings: dict[str, Any]) -> dict[str, pd.DataFrame]:
     """The derived tables, with the summary last."""
-    # A suite's runs in one world are not independent, so its intervals resample worlds.
-    scenarios = settings["scenarios"]
-    suites = [each["name"] for each in scenarios if len(each.get("worlds", each["mazes"])) > 1]
-    units = {
-        name: table.assign(unit=table["maze"].where(table["scenario"].isin(suites), table["seed"]))
-        for name, table in tables.items()
-        if "maze" in table
-    }
+    units = with_units(tables, settings)
     summary = summarize(units["runs"], units["switches"], "unit")
     watched = settings["detectors"] and len(summary)
     ranked = leaderboard(summary, units, settings["runs"]) if watched else summary[:0]
     return {
         "leaderboard": ranked,
-        "comparisons": comparisons(ranked, units["runs"], units["switches"], settings),
+        "comparisons": comparisons(ranked, units, settings, {}),
         "calibrated": calibrated(summary, units, settings),
         "summary": summary,
     }
+
+
+def with_units(
+    tables: dict[str, pd.DataFrame], settings: dict[str, Any]
+) -> dict[str, pd.DataFrame]:
+    """Adds `unit`, which intervals resample: the run, or in a suite the world that runs share."""
+    suites = [each["name"] for each in settings["scenarios"] if world_count(each) > 1]
+    return {
+        name: table.assign(unit=table["maze"].where(table["scenario"].isin(suites), table["seed"]))
+        if "maze" in table
+        else table
+        for name, table in tables.items()
+    }
+
+
+def world_count(scenario: dict[str, Any]) -> int:
+    return max(len(scenario.get("worlds", scenario["mazes"])), 1)
+
+
+def learners(table: pd.DataFrame, *row: str) -> pd.DataFrame:
+    """Without a reaction the detector makes no difference, so one stands for all as `ANY`.
+
+    The columns `row` tell an arm's rows apart. `watcher` keeps the detector's own name.
+    """
+    shared = table["detector"].mask(table["reaction"] == NO_REACTION, ANY)
+    return table.assign(watcher=table["detector"], detector=shared).drop_duplicates([*KEYS, *row])
 
 
 def waits(switches: pd.DataFrame) -> pd.Series:
@@ -45,24 +70,21 @@ def leaderboard(
     summary: pd.DataFrame, tables: dict[str, pd.DataFrame], runs_asked: int
 ) -> pd.DataFrame:
     """Ranks detectors by *skill*: how much of the window sooner they alarm than by chance."""
-    met = tables["switches"].query("met")
     board = summary[[*KEYS, "runs", *_HEADLINE]]
     control, control_runs = tables["control_switches"], tables["control_runs"]
-    stray = _stray_rates(tables["switches"])
     if len(control_runs):
-        pair = [*KEYS, "seed", "switch"]
-        extra = control[pair].assign(control=waits(control), fooled=control["delay"].notna())
-        met = met.merge(extra, "left", pair)
+        fooled = control[KEYS].assign(fooled=control["delay"].notna())
         totals = control_runs.groupby(KEYS)[["false_alarms", "quiet_steps"]].sum().astype(float)
         rates = {
-            "control_detection_rate": extra.groupby(KEYS)["fooled"].mean(),
+            "control_detection_rate": fooled.groupby(KEYS)["fooled"].mean(),
             "control_false_per_10k": 10_000 * totals["false_alarms"] / totals["quiet_steps"],
         }
         for name, values in rates.items():
             board = board.join(values.rename(name), on=KEYS)
-    uncontrolled = summary[~summary["scenario"].isin(control_runs["scenario"])]
-    stray = np.fmax(*stray.align(uncontrolled.set_index(KEYS)["false_per_10k"] / 10_000))
-    skills = {key: _skill(rows, stray.get(key, 0.0)) for key, rows in met.groupby(KEYS)}
+    skills = {
+        key: mean_with_interval(rows["skill"], rows["unit"])
+        for key, rows in with_skill(summary, tables).groupby(KEYS)
+    }
     keys = list(board[KEYS].itertuples(index=False, name=None))
     skill, low, high = np.array([skills.get(key, [np.nan] * 3) for key in keys]).T
     board = board.assign(skill=skill, skill_low=low, skill_high=high)
@@ -77,11 +99,27 @@ def leaderboard(
             "duplicates": summary["duplicates_per_hit"].fillna(0),
         }
     )
-    place = order.groupby(list(order)).ngroup()
-    board["rank"] = place.groupby([board[key] for key in _CONTEST]).rank("min").astype(int)
-    board["contest"] = board.groupby(_CONTEST, sort=False).ngroup()
+    board["rank"] = ranks(board, order.groupby(list(order)).ngroup())
+    board["contest"] = board.groupby(CONTEST, sort=False).ngroup()
     ordered = board.sort_values(["contest", "rank"], kind="stable")
     return ordered.drop(columns="contest").reset_index(drop=True)
+
+
+def ranks(board: pd.DataFrame, places: pd.Series) -> pd.Series:
+    return places.groupby([board[key] for key in CONTEST]).rank("min").astype(int)
+
+
+def with_skill(summary: pd.DataFrame, tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """The switches that were met, with the detector's `skill` at each."""
+    met, control = tables["switches"].query("met"), tables["control_switches"]
+    if len(control):
+        pair = [*KEYS, "seed", "switch"]
+        met = met.merge(control[pair].assign(control=waits(control)), "left", pair)
+    uncontrolled = summary[~summary["scenario"].isin(tables["control_runs"].get("scenario", ()))]
+    overall = uncontrolled.set_index(KEYS)["false_per_10k"] / 10_000
+    stray = np.fmax(*_stray_rates(tables["switches"]).align(overall))
+    skills = [_skill(rows, stray.get(key, 0.0)) for key, rows in met.groupby(KEYS)]
+    return met.assign(skill=pd.concat(skills) if skills else np.nan)
 
 
 def _stray_rates(switches: pd.DataFrame) -> pd.Series:
@@ -98,39 +136,35 @@ def _stray_rates(switches: pd.DataFrame) -> pd.Series:
     return (totals["alarms"] / totals["steps"]).fillna(0)
 
 
-def _skill(met: pd.DataFrame, stray_rate: float) -> tuple[float, float, float]:
+def _skill(met: pd.DataFrame, stray_rate: float) -> pd.Series:
     """Chance is the shorter wait: the control's, or that for alarms at random at the stray rate."""
     window = met["window"].astype(float)
     chance = (1 - (1 - stray_rate) ** window) / stray_rate if stray_rate > 0 else window
     if "control" in met and (met["control"] / window).mean() < (chance / window).mean():
         chance = met["control"].fillna(pd.Series(chance))
-    return mean_with_interval((chance - waits(met)) / window, met["unit"])
+    return (chance - waits(met)) / window
 
 
 def comparisons(
-    ranked: pd.DataFrame, runs: pd.DataFrame, switches: pd.DataFrame, settings: dict[str, Any]
+    ranked: pd.DataFrame,
+    tables: dict[str, pd.DataFrame],
+    settings: dict[str, Any],
+    named: Mapping[str, str],
 ) -> pd.DataFrame:
     """Paired differences on shared seeds: each arm minus its reference.
 
-    A detector's wait is held against the leader's, a reaction's excess steps against no reaction's,
-    and an agent's against the first agent's. If a run's length is not in the clock's unit alone,
-    a slow agent has less time left after the switch, so the measure is its share of excess steps.
-    Off the maze it is regret.
+    Detectors are compared by their waits, and reactions and agents by their costs. Unless a
+    detector is `named`, the reference is the leader.
     """
     # A detector at chance has short waits only because it alarms all the time.
-    skilled = ranked.loc[ranked.get("beats_chance", []), KEYS]
-    met = switches.query("met").merge(skilled, on=KEYS)
+    wanted = ranked.get("beats_chance", False) | (ranked["detector"] == named.get("detector"))
+    met = tables["switches"].query("met").merge(ranked.loc[wanted, KEYS], on=KEYS)
     met = met.assign(wait=waits(met))
-    leaders = ranked.groupby(_CONTEST)["detector"].first()
-    costs = {each["name"]: _cost_in(each) for each in settings["scenarios"]}
-    regrets = switches.groupby([*KEYS, "seed"])["regret"].sum(min_count=1)
-    runs = runs.join(regrets, on=[*KEYS, "seed"])
+    leaders = ranked.groupby(CONTEST)["detector"].first()
+    runs, costs = with_costs(tables, settings)
+    references = reference_arm(settings, named) | {"detector": named.get("detector")}
     rows = []
-    for varies, table, reference_of in (
-        ("detector", met, lambda arm: leaders.get(tuple(arm[key] for key in _CONTEST))),
-        ("reaction", runs, lambda arm: NO_REACTION),
-        ("agent", runs, lambda arm: runs["agent"].iloc[0]),
-    ):
+    for varies, table in ("detector", met), ("reaction", runs), ("agent", runs):
         pair = ["unit", "seed", "switch"] if varies == "detector" else ["unit", "seed"]
         arms = {
             key: arm.set_index(pair)["wait" if varies == "detector" else costs[key[0]]].astype(
@@ -140,7 +174,7 @@ def comparisons(
         }
         for key, values in arms.items():
             arm = dict(zip(KEYS, key, strict=True))
-            versus = reference_of(arm)
+            versus = references[varies] or leaders.get(tuple(arm[name] for name in CONTEST))
             reference = arms.get(tuple((arm | {varies: versus}).values()))
             if reference is None or versus == arm[varies]:
                 continue
@@ -152,10 +186,34 @@ def comparisons(
     return pd.DataFrame(rows)
 
 
-def _cost_in(scenario: dict[str, Any]) -> str:
-    if not scenario["mazes"]:
-        return "regret"
-    return "excess_share" if scenario[_OTHER_UNIT[scenario["clock"]]] else "excess_steps"
+def reference_arm(settings: dict[str, Any], named: Mapping[str, str]) -> dict[str, str]:
+    """The parts that are `named`; otherwise no reaction, or the first of each kind."""
+    firsts = {key: each[0]["label"] for key in PARTS if (each := settings[f"{key}s"])}
+    if any(each["label"] == NO_REACTION for each in settings["reactions"]):
+        firsts["reaction"] = NO_REACTION
+    return {"detector": NO_DETECTOR, **firsts, **named}
+
+
+def with_costs(
+    tables: dict[str, pd.DataFrame], settings: dict[str, Any]
+) -> tuple[pd.DataFrame, dict[str, str]]:
+    """The runs, and for each scenario the column that holds what its switches cost them.
+
+    That is excess steps, or off the maze regret. If a run's length is not in the clock's unit
+    alone, a slow agent has less time left after the switch, so it is the share of excess steps.
+    """
+    runs, switches = tables["runs"], tables["switches"]
+    if "regret" in switches:  # format 1 has neither this nor the share
+        regrets = switches.groupby([*KEYS, "seed"])["regret"].sum(min_count=1)
+        runs = runs.join(regrets, on=[*KEYS, "seed"])
+
+    def cost_in(scenario: dict[str, Any]) -> str:
+        if not scenario["mazes"]:
+            return "regret"
+        uneven = scenario[_OTHER_UNIT[scenario["clock"]]] and "excess_share" in runs
+        return "excess_share" if uneven else "excess_steps"
+
+    return runs, {each["name"]: cost_in(each) for each in settings["scenarios"]}
 
 
 def calibrated(
@@ -181,6 +239,6 @@ def calibrated(
         rate = tried["calibration_false_per_10k"]
         options = tried.assign(budget=budget, within_budget=rate <= budget, over=rate.clip(budget))
         best_first = options.sort_values(["over", "wait", "false_alarms"], kind="stable")
-        chosen.append(best_first.drop_duplicates([*_CONTEST, "family"]).sort_index())
+        chosen.append(best_first.drop_duplicates([*CONTEST, "family"]).sort_index())
     columns = ["budget", "family", *KEYS, "within_budget", "calibration_false_per_10k"]
     return pd.concat(chosen)[columns].merge(summary, on=KEYS)

@@ -1,7 +1,7 @@
 """An experiment's results as DataFrames, and their files."""
 
 import os
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +48,8 @@ class Results:
         Runs that raised, with tracebacks.
     format
         1 if the figures were scored under the earlier rules, as the changelog describes them.
+    versions
+        Those of Python and the packages that did the runs.
 
     Examples
     --------
@@ -76,6 +78,7 @@ class Results:
     calibrated: pd.DataFrame
     summary: pd.DataFrame
     format: int = RESULTS_FORMAT
+    versions: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> "Results":
@@ -86,7 +89,11 @@ class Results:
             raise ValueError(f"{folder} is unfinished: run its experiment again to resume it")
         names = [each.name for each in fields(cls) if each.type is pd.DataFrame]
         tables = {name: _read_table(folder / f"{name}.csv", settings) for name in names}
-        return cls(settings, **tables, format=manifest["format"])
+        return cls(settings, **tables, format=manifest["format"], versions=manifest["versions"])
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """All the tables, by name."""
+        return {name: each for name, each in vars(self).items() if isinstance(each, pd.DataFrame)}
 
 
 def write_tables(folder: Path, tables: dict[str, pd.DataFrame]) -> None:
