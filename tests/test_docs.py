@@ -40,8 +40,23 @@ SHOWS = {
     "mapper.md": lambda names: len(names["history"].switches) == 1,
     "mazes.md": lambda names: names["pixels"].shape[2] == 3,
     "phases.md": lambda names: score(names["history"])["return_before"][0] > 200,
+    "reports.md": lambda names: (
+        "Forgetting, steps" in (page := names["page"].read_text("utf-8"))
+        and "the reference is sga, reset on oracle" in page
+    ),
     "sb3.md": lambda names: found(names["callback"].history),
     "scoring.md": lambda names: names["table"]["delay_median"][0] == 4,
+    "tutorial.md": lambda names: (
+        names["results"].leaderboard.query("reaction == 'none'")["detector"].tolist()
+        == ["auto", "OddEpisode"] * 2
+        and all(
+            (names["page"].parent / path).exists()
+            for path in re.findall(
+                r"(?:figures|tables|methods)/[\w-]+\.\w+", (ROOT / "docs/tutorial.md").read_text()
+            )
+        )
+        and len(Path("page.py").read_text().splitlines()) < 60
+    ),
 }
 
 
