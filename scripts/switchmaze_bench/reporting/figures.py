@@ -45,9 +45,8 @@ def figures_of(results: Results, scenario: dict[str, Any], looks: Looks) -> Figu
     summary, switches, board = own(results.summary), own(results.switches), own(results.leaderboard)
     if len(board) and len(switches):
         families = {each["label"]: each["family"] for each in results.settings["detectors"]}
-        pages = _pages(
-            summary.assign(family=summary["detector"].map(families)), MOST_LINES, "family"
-        )
+        summary = summary.assign(family=summary["detector"].map(families))
+        pages = _pages(summary, MOST_LINES, "family")
         yield from _numbered("trade-off", (trade_off(each, looks) for each in pages))
     if len(curves := own(results.curves)):
         pages = _pages(learners(curves, "episode"), MOST_LINES)

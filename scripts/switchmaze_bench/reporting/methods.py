@@ -170,13 +170,11 @@ def _scoring(selection: Selection) -> Iterator[str]:
 
 def _statistics(selection: Selection, measures: Sequence[str]) -> Iterator[str]:
     suites = any(world_count(each) > 1 for each in selection.shown.settings["scenarios"])
-    yield (
-        f"Intervals are 95% percentile intervals from {RESAMPLES:,} bootstrap resamples of runs"
-        + ", or of variants where a scenario has them" * suites
-        + ", widened to cover Wilson's for detection rates and Poisson's for few false alarms"
-        * bool(selection.shown.settings["detectors"])
-        + ". Differences between arms are paired by seed."
-    )
+    units = "runs, or of variants where a scenario has them" if suites else "runs"
+    yield f"Intervals are 95% bootstrap percentiles, from {RESAMPLES:,} resamples of {units}."
+    if selection.shown.settings["detectors"]:
+        yield "They also cover Wilson's for detection rates, and Poisson's for few false alarms."
+    yield "Differences between arms are paired by seed."
     if "steps_low" in selection.shown.curves:
         yield (
             "Bands around curves are 95% t intervals over runs, for steps on a logarithmic scale. "

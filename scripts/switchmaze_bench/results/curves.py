@@ -86,14 +86,17 @@ def _episodes(history: History) -> Piece:
 
 
 def _sum(pieces: Iterable[Piece]) -> Piece:
-    kept = [(first, values) for first, values in pieces if values.size]
-    if len(kept) < 2:
-        return kept[0] if kept else (0, np.zeros(0))
-    start = min(first for first, _ in kept)
-    stop = max(first + values.shape[1] for first, values in kept)
-    totals = np.zeros((len(kept[0][1]), stop - start))
-    for first, values in kept:
-        end = first - start + values.shape[1]
+    """One piece at a time, so that memory does not grow with the runs."""
+    start, totals = 0, np.zeros(0)
+    for first, values in (piece for piece in pieces if piece[1].size):
+        if not totals.size:
+            start, totals = first, values
+            continue
+        early, late = max(start - first, 0), max(first + len(values.T) - start - len(totals.T), 0)
+        if early or late:
+            start, totals = start - early, np.pad(totals, ((0, 0), (early, late)))
+            totals[1:, len(totals.T) - late :] = totals[1:, -late - 1, None]
+        end = first - start + len(values.T)
         totals[:, first - start : end] += values
         totals[1:, end:] += values[1:, -1:]
     return start, totals
