@@ -108,6 +108,7 @@ def test_runs_that_are_stuck_or_have_ended_hold_their_last_episode():
     found = curve(runs[:2], [runs[2], History(900, {})])
     assert found["runs"].to_dict() == {-2: 1, -1: 3, 0: 3, 1: 1, 2: 1}
     assert found["steps_mean"].tolist() == [9, 14, 178, 178, 178]
+    assert curve(runs[::-1]).equals(found)
 
 
 def test_copies_are_one_run_in_which_the_stuck_ones_show():
