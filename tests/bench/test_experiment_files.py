@@ -130,5 +130,5 @@ def test_only_foreign_parts_leave_the_compiled_loop():
 def test_calibration_shares_no_seed_or_maze_with_the_scored_runs():
     tasks = plan(Experiment.read({"runs": 9, "scenarios": "abrupt", "false_alarm_budget": 1}))
     scored, calibration = tasks
-    assert (scored.seeds, calibration.seeds) == (range(9), range(9, 18))
+    assert (scored.seeds, calibration.seeds) == (range(9), range(1_000_000, 1_000_009))
     assert not {maze.layouts for maze in scored.worlds} & {m.layouts for m in calibration.worlds}

@@ -13,15 +13,9 @@ from switchmaze_detectors.scoring.matching import (
     match,
 )
 from switchmaze_detectors.scoring.summary import KEYS
-from switchmaze_detectors.watching.history import RECENT_EPISODES
 
 Tables = dict[str, list[Row]]
 
-#: A curve covers this many episodes either side of the first switch.
-CURVE_REACH = 2000
-#: A curve sums returns in two parts, as multiples of these. Such sums are exact, so they do not
-#: depend on how the runs were split into tasks.
-_COARSE, _FINE = 2.0**-10, 2.0**-40
 #: Timelines keep this many runs, and split each one's first window into this many slices.
 TIMELINE_RUNS = 10
 TIMELINE_SLICES = 100
@@ -76,42 +70,3 @@ def timeline_rows(history: History, first_seed: int, horizon: int | None) -> Tab
             near = near[np.unique(slices, return_index=True)[1]]
             rows += [{"detector": label, "seed": history.seed, "step": at} for at in near.tolist()]
     return {"timelines": rows}
-
-
-def curve_rows(histories: list[History]) -> Tables:
-    """Runs, steps and returns at each episode, where 0 is the first after the first switch.
-
-    A run that has ended *holds* its last episode from then on, or its unfinished one if that is
-    longer: otherwise the curve would show only the runs that are not stuck. `held` has the totals
-    with which runs start holding at each episode. Copies on one clock count one by one.
-    """
-    switched = any(each.switches for each in histories)
-    playing, held = totals = np.zeros((2, 4, 2 * CURVE_REACH + 1))
-    for history in (copy for each in histories for copy in each.copies or [each]):
-        if switched and not history.switches:
-            continue  # it has no episode 0
-        lengths, returns, *_ = history.finished_episodes()
-        unfinished = history.steps - lengths.sum()
-        if unfinished > lengths[-RECENT_EPISODES:].max(initial=0):
-            lengths, returns = (
-                np.append(lengths, unfinished),
-                np.append(returns, history.open_return),
-            )
-        zero = history.first_episodes()[0] if history.switches else 0
-        near = slice(max(zero - CURVE_REACH, 0), zero + CURVE_REACH)
-        coarse = np.rint(returns[near] / _COARSE) * _COARSE
-        fine = np.rint((returns[near] - coarse) / _FINE) * _FINE
-        values = np.array([np.ones(len(coarse)), lengths[near], coarse, fine])
-        start = max(CURVE_REACH - zero, 0)
-        end = start + values.shape[1]
-        playing[:, start:end] += values
-        held[:, end] += values[:, -1]
-    covered = np.flatnonzero(playing[0])
-    if not covered.size:
-        return {}
-    row = {
-        "first_episode": int(covered[0]) - CURVE_REACH,
-        "switched": switched,
-        "totals": np.vstack([*totals])[:, covered[0] : covered[-1] + 2].tolist(),
-    }
-    return {"curves": [row]}

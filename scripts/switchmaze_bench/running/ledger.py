@@ -9,7 +9,6 @@ import hashlib
 import json
 import shutil
 import zlib
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain
@@ -20,6 +19,7 @@ import numpy as np
 import pandas as pd
 
 from gym_switchmaze.rules import Array
+from switchmaze_bench.results.curves import mean_curves
 from switchmaze_bench.results.folder import write_bytes
 from switchmaze_bench.results.rows import COLUMNS
 from switchmaze_bench.running.tasks import Arm, Task, split
@@ -119,7 +119,7 @@ class Ledger:
             return list(chain.from_iterable(part[column] for part in parts))
 
         if name == "curves":
-            return _mean_curves([*map(joined, COLUMNS[name])])
+            return mean_curves([*map(joined, COLUMNS[name])])
         table = pd.DataFrame({column: _column(column, joined(column)) for column in COLUMNS[name]})
         if name == "failures":
             return table
@@ -186,20 +186,3 @@ def _column(name: str, values: Any) -> pd.Series:
     if None in values:
         return pd.Series(np.array(values, object)).astype("Int64")
     return pd.Series(np.array(values, np.int64))
-
-
-def _mean_curves(columns: list[list[Any]]) -> pd.DataFrame:
-    pieces: Any = defaultdict(lambda: defaultdict(list))
-    for *labels, switched, first, totals in zip(*columns, strict=True):
-        pieces[tuple(labels)][switched].append([first + np.arange(len(totals[0])), *totals])
-    curves = []
-    for key, parts in pieces.items():
-        episode, *sums = np.hstack(parts[True] or parts[False])
-        totals = pd.DataFrame(np.transpose(sums)).groupby(episode).sum()
-        runs, steps, coarse, fine, *starting = (totals[column] for column in totals)
-        holding, held_steps, held_coarse, held_fine = (each.cumsum() for each in starting)
-        curve = {"episode": totals.index.astype(int), "runs": runs.astype(int)}
-        curve["steps_mean"] = (steps + held_steps) / (runs + holding)
-        curve["return_mean"] = (coarse + held_coarse + (fine + held_fine)) / (runs + holding)
-        curves.append(pd.DataFrame(dict(zip(KEYS, key, strict=True)) | curve).query("runs > 0"))
-    return pd.concat(curves, ignore_index=True) if curves else pd.DataFrame()

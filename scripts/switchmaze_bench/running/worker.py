@@ -14,11 +14,11 @@ import numpy as np
 from gym_switchmaze import Settings
 from gym_switchmaze.runtime import checks
 from switchmaze_agents import train, train_many
+from switchmaze_bench.results.curves import curve_rows
 from switchmaze_bench.results.rows import (
     COLUMNS,
     Tables,
     control_rows,
-    curve_rows,
     scored_rows,
     timeline_rows,
 )
