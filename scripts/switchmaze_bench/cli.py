@@ -57,7 +57,7 @@ def run(
     jobs: Jobs = None,
     scheduler: Annotated[str | None, Option(help="A Dask scheduler's address.")] = None,
 ) -> None:
-    """Run an experiment file. Running it again resumes."""
+    """Run an experiment file. Running it again resumes, or adds what the file has gained."""
     from switchmaze_bench.reporting.terminal import print_results
     from switchmaze_bench.running.runner import run
 

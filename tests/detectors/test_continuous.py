@@ -138,6 +138,19 @@ def test_the_network_learns_a_mean_and_a_spread():
         assert network.spread_of(output[1]) == pytest.approx(spread, rel=0.3)
 
 
+def test_an_output_of_wild_jumps_does_not_spoil_the_others():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-2, 2, (2000, 2)).astype(np.float32)
+    y = np.float32(np.c_[x[:, 0] ** 2, 1e4 * rng.choice([-1, 1], 2000)])
+    flat = network.first_weights(2, 2)
+    for seed in range(12):
+        network.train(flat, x, y, seed)
+    net = network.Network.around(flat, 2, 2)
+    _, _, (top, _) = network._factors(net, np.c_[x, np.ones(2000)], y)
+    output = top @ net.last
+    assert np.abs(output[:, 0] - y[:, 0]).mean() < 0.1 and output[:, 3].mean() < 6
+
+
 def test_the_rivals_find_plain_changes():
     (alarm,) = alarms(GaussianEnsemble(threshold=300, epochs=40), wheel(1800, 1500))
     assert 0 < alarm - 1500 < 300

@@ -15,21 +15,26 @@ from switchmaze_detectors.continuous import network
 from switchmaze_detectors.continuous.network import WIDTH, Network
 from switchmaze_detectors.continuous.residuals import (
     FAMILIAR_POWER,
+    FURTHEST,
+    HUGE,
     MOST_CARRY,
     NEIGHBOURS,
     SUM_STEPS,
     USUAL_STEPS,
+    WITNESSES,
     Residuals,
     Trail,
 )
 
 MAX_COMPONENTS = 512
-#: The first training comes after this many steps, and each other after a quarter more, up to 8x it.
+#: The first training comes after this many steps, and each other after a quarter more, up to 4x it.
 FIRST_TRAINING = 256
+#: Scales are renewed when one is off by this factor, and the network then trains this many times.
+STALE = 2
 #: A stored step is old after this many steps of its copy.
 OLD_STEPS = 200
-#: A sum alarms at this many times its usual level, for each nat of outputs x steps a false alarm.
-LIMIT_PER_NAT = 0.325
+#: A sum alarms at this many times its usual level, for each nat of outputs² x steps a false alarm.
+LIMIT_PER_NAT = 0.19
 #: A whole-number action is one of this many inputs, and another has its quotient.
 ACTION_SLOTS = 8
 _NEXT_TRAINING, _CALM, _ALARMED, _FORGETTING = range(4)
@@ -79,12 +84,13 @@ class Dynamics:
     """One model, which any number of copies of the env can feed."""
 
     familiar_power, most_carry, outliers = FAMILIAR_POWER, MOST_CARRY, True
+    witnesses, damps = WITNESSES, True
 
     def __init__(self, shape: Shape, rarity: float, copies: int = 1) -> None:
         self.shape, inputs, outputs = shape, sum(shape), shape.observed + 1
         self._weights = network.first_weights(inputs, outputs)
         self.limit, self._sure = (
-            (LIMIT_PER_NAT * math.log(each * outputs)) ** 2
+            (LIMIT_PER_NAT * math.log(each * outputs**2)) ** 2
             for each in (rarity, max(rarity, SURE_STEPS))
         )
         self._marks = np.zeros(4, np.int64)
@@ -92,6 +98,8 @@ class Dynamics:
             observed=shape.observed,
             familiar_power=self.familiar_power,
             most_carry=self.most_carry,
+            witnesses=self.witnesses,
+            damps=self.damps,
             outliers=self.outliers,
             network=Network.around(self._weights, inputs, outputs),
             stored=np.zeros((USUAL_STEPS, inputs + outputs)),
@@ -101,6 +109,8 @@ class Dynamics:
             counts=np.zeros(3, np.int64),
             size=np.zeros(outputs),
             carry=np.zeros(outputs),
+            burst=np.zeros(outputs),
+            errors=np.zeros((2, outputs)),
             excess=np.zeros(outputs),
             sums=np.zeros((outputs, 2 * inputs + 2), np.float32),
             squares=np.zeros((outputs, 2 * inputs + 2), np.float32),
@@ -199,11 +209,21 @@ class Dynamics:
         spread = np.maximum(
             np.abs(y - middle).mean(axis=0), 1e-9 * np.maximum(np.abs(middle), 1e-9)
         )
-        state.centre[:] = *np.where(varies, x.mean(axis=0), x[0]), *middle
-        state.scale[:] = *varies / np.where(varies, x.std(axis=0), 1), *1 / spread
-        scaled = ((stored - state.centre) * state.scale).astype(np.float32)
-        state.scaled[:, : len(stored)] = scaled[:, :inputs].T
-        network.train(self._weights, scaled[:, :inputs], scaled[:, inputs:], count)
+        centre = np.concatenate([np.where(varies, x.mean(axis=0), x[0]), middle])
+        scale = np.concatenate([varies / np.where(varies, x.std(axis=0), 1), 1 / spread])
+        # New scales set the network back, so the old ones stay while they serve.
+        stale = count == FIRST_TRAINING or np.any(
+            (np.maximum(scale, state.scale) > STALE * np.minimum(scale, state.scale))
+            | (np.abs(centre - state.centre) * scale > STALE)
+        )
+        if stale:
+            state.centre[:], state.scale[:] = centre, scale
+        scaled = (stored - state.centre) * state.scale
+        x = scaled[:, :inputs].clip(-FURTHEST, FURTHEST).astype(np.float32)
+        y = scaled[:, inputs:].clip(-HUGE, HUGE).astype(np.float32)
+        state.scaled[:, : len(stored)] = x.T
+        for turn in range(STALE if stale else 1):
+            network.train(self._weights, x, y, count + turn)
         self._marks[_NEXT_TRAINING] = count + np.clip(
-            count // 4, FIRST_TRAINING, 8 * FIRST_TRAINING
+            count // 4, FIRST_TRAINING, 4 * FIRST_TRAINING
         )

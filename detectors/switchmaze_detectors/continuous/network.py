@@ -8,14 +8,18 @@ from gym_switchmaze.rules import Array, PerLane, rule
 
 #: Units in each of its two layers.
 WIDTH = 48
-#: A training is this many of Adam's steps, on batches of this size, at this rate.
-TRAINING_STEPS, BATCH, LEARNING_RATE = 400, 128, 4e-3
+#: A training has this many steps for each output, counting at least and at most that many.
+STEPS_PER_OUTPUT, OUTPUTS_COUNTED = 16, (6, 24)
+#: Its rate is this times the root of that count: few outputs leave capacity to fit mere noise.
+LEARNING_RATE, BATCH = 3e-3, 128
 #: No spread is below this share of the output's own.
 LEAST_SPREAD = 0.002
 _MOST_LOG_SPREAD = 4.0
 #: The mean of z² / sqrt(1 + z²) for a standard normal z, at which a spread is right.
 _BALANCE = 0.6
 _MOST_PULL = 5.0
+#: Adam's steps shrink along axes whose squared slope is below this share of the mean.
+_DAMPING = 0.01
 
 
 @rule
@@ -62,35 +66,51 @@ def spread_of(output: Array) -> Array:
 
 
 def train(flat: Array, x: Array, y: Array, seed: int) -> None:
-    """Go on from the weights in `flat`. The loss is robust, since contacts and wraps are jumps."""
-    inputs, outputs = x.shape[1], y.shape[1]
-    gradient, mean, square = np.zeros((3, len(flat)), np.float32)
-    net, slopes = (Network.around(each, inputs, outputs) for each in (flat, gradient))
-    hidden, top = (
-        np.ones((BATCH, WIDTH + 1), np.float32),
-        np.ones((BATCH, len(net.last)), np.float32),
-    )
-    batch, pull = top[:, WIDTH:], np.empty((BATCH, 2 * outputs), np.float32)
-    batches = np.random.default_rng(seed).integers(len(x), size=(TRAINING_STEPS, BATCH))
+    """Go on from the weights in `flat`, by Adam in the principal axes of each layer's inputs.
+
+    The inputs lie close to a few directions, in which plain Adam would spend most of its steps.
+    """
+    sizes, rng = (x.shape[1], y.shape[1]), np.random.default_rng(seed)
+    counted = int(np.clip(y.shape[1], *OUTPUTS_COUNTED))
+    turned, move, mean, square = np.zeros((4, len(flat)), np.float32)
+    net, slopes, moves = (Network.around(each, *sizes) for each in (flat, turned, move))
+    x = np.column_stack([x, np.ones(len(x), np.float32)])
+    batches = rng.integers(len(x), size=(STEPS_PER_OUTPUT * counted, BATCH))
+    sample = batches[:4].ravel()
+    axes = [np.linalg.eigh(left.T @ left)[1] for left, _ in _factors(net, x[sample], y[sample])]
     for step, rows in enumerate(batches, 1):
-        batch[:, :-1] = x[rows]
-        hidden[:, :-1], first_slope = activation(batch @ net.first)
-        top[:, :WIDTH], second_slope = activation(hidden @ net.second)
-        output = top @ net.last
-        spread = spread_of(output[:, outputs:])
-        z = (y[rows] - output[:, :outputs]) / spread
-        sign = z / np.sqrt(1 + z * z)
-        pull[:, :outputs] = -sign / np.sqrt(spread)
-        pull[:, outputs:] = (_BALANCE - np.minimum(sign * z, _MOST_PULL)) * (
-            1 - LEAST_SPREAD / spread
-        )
-        second = pull @ net.last[:WIDTH].T * second_slope
-        first = second @ net.second[:-1].T * first_slope
-        for left, right, into in zip(
-            (batch, hidden, top), (first, second, pull), slopes, strict=True
-        ):
-            np.matmul(left.T, right, out=into)
-        mean += 0.1 * (gradient - mean)
-        square += max(0.01, 1 / step) * (gradient * gradient - square)
-        share = step / TRAINING_STEPS  # the rate rises, holds, and falls to nothing
-        flat -= LEARNING_RATE * min(20 * share, 1, 2 - 2 * share) * mean / (np.sqrt(square) + 1e-8)
+        factors = _factors(net, x[rows], y[rows])
+        for (left, right), own, slope in zip(factors, axes, slopes, strict=True):
+            np.matmul((left @ own).T, right, out=slope)
+        mean += 0.1 * (turned - mean)
+        square += max(0.01, 1 / step) * (turned * turned - square)
+        share = step / len(batches)  # the rate rises, holds, and falls to nothing
+        rate = LEARNING_RATE * counted**0.5 * min(10 * share, 1, 2 - 2 * share)
+        np.divide(rate * mean, np.sqrt(square + _DAMPING * square.mean()) + 1e-8, out=turned)
+        for own, slope, layer in zip(axes, slopes, moves, strict=True):
+            np.matmul(own, slope, out=layer)
+        flat -= move
+
+
+def _factors(net: Network, x: Array, y: Array) -> list[tuple[Array, Array]]:
+    """Each layer's inputs, and the loss's slopes at its outputs. `x` ends in a column of ones.
+
+    The loss is robust, since contacts and wrapping angles are jumps.
+    """
+    outputs = y.shape[1]
+    hidden, first_slope = activation(x @ net.first)
+    hidden = np.concatenate([hidden, x[:, -1:]], axis=1)
+    top, second_slope = activation(hidden @ net.second)
+    top = np.concatenate([top, x], axis=1)
+    output = top @ net.last
+    spread = spread_of(output[:, outputs:])
+    z = (y - output[:, :outputs]) / spread
+    sign = z / np.sqrt(1 + z * z)
+    widening = (_BALANCE - np.minimum(sign * z, _MOST_PULL)) * (1 - LEAST_SPREAD / spread)
+    widening[output[:, outputs:] > _MOST_LOG_SPREAD] = _BALANCE  # or the weights grow without end
+    precision = 1 / spread  # on one scale for all outputs, or the easiest would drown the rest
+    pull = np.concatenate(
+        [-sign * precision * (_MOST_PULL / precision.mean(axis=0)), widening], axis=1
+    )
+    second = pull @ net.last[:WIDTH].T * second_slope
+    return [(x, second @ net.second[:-1].T * first_slope), (hidden, second), (top, pull)]

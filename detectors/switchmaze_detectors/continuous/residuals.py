@@ -10,6 +10,11 @@ from switchmaze_detectors.continuous.network import WIDTH, Network, activation, 
 
 #: A step counts by the share of its nearest stored steps that are old, to this power.
 NEIGHBOURS, FAMILIAR_POWER = 16, 8
+#: The network's mean error at this many of the old ones is its own bias, and is taken off.
+WITNESSES = 8
+#: No input lies further out than this, in standard deviations.
+FURTHEST = 10.0
+HUGE = 1e6  # for outputs, so that single precision can square their errors
 #: An error's usual size is a mean over this many steps, plus a floor, in the network's spreads.
 SIZE_STEPS, LEAST_SIZE = 500, 0.6
 #: Errors are clipped at this many usual sizes.
@@ -20,8 +25,8 @@ FILTER_RATE, MOST_CARRY = 0.02, 0.9
 INPUT_CLIP, RECENT_STEPS = 0.7, 25
 #: A sum's memory, and that of its usual square.
 SUM_STEPS, USUAL_STEPS = 250, 8192
-#: The floor under a sum's usual square, and the most times that usual that one step counts for.
-LEAST_SQUARE, MOST_SQUARES = 0.25, 4.0
+#: The floor under a sum's usual square, and under the errors' recent square.
+LEAST_SQUARE = 0.5
 
 
 @rule
@@ -50,6 +55,8 @@ class Residuals(NamedTuple):
     observed: int  # the inputs before the action's
     familiar_power: int
     most_carry: float
+    witnesses: int
+    damps: bool
     outliers: bool
     network: Network
     stored: PerLane  # [step, inputs then outputs], as a ring
@@ -59,12 +66,14 @@ class Residuals(NamedTuple):
     counts: PerLane  # steps stored, steps tested, and how many steps ago a stored one is old
     size: PerLane  # by output
     carry: PerLane
+    burst: PerLane  # the weighted errors' recent square
     excess: PerLane  # the usual logarithm of how far an error passes the clip
     sums: PerLane  # [output, feature]
     squares: PerLane
     strongest: PerLane  # the highest sum over its usual level, and its flat index
     features: Scratch  # the last is for outliers
     layers: Scratch
+    errors: Scratch  # [0] of the latest prediction, and [1] the bias
     distances: Scratch
     nearest: Scratch  # [0] distances and [1] ages
 
@@ -72,40 +81,47 @@ class Residuals(NamedTuple):
         slot, inputs = self.counts[0] % len(self.stored), len(trail.x)
         for at in range(inputs):
             self.stored[slot, at] = trail.x[at]
-            self.scaled[at, slot] = self.standard(trail.x[at], at)
+            self.scaled[at, slot] = self.standard(trail.x[at], at, FURTHEST)
         for at in range(len(trail.y)):
             self.stored[slot, inputs + at] = trail.y[at]
         self.counts[0] += 1
 
-    def standard(self, value: float, column: int) -> float:
-        return min(max((value - self.centre[column]) * self.scale[column], -1e9), 1e9)
+    def standard(self, value: float, column: int, most: float) -> float:
+        return clipped((value - self.centre[column]) * self.scale[column], most)
 
     def test(self, trail: Trail) -> None:
-        inputs, outputs, features = len(trail.x), len(trail.y), self.features
-        top, output = self.layers[1, : WIDTH + inputs], self.layers[2, : 2 * outputs]
+        inputs, features, point = len(trail.x), self.features, self.layers[1, WIDTH:]
         for at in range(inputs):
-            value = top[WIDTH + at] = self.standard(trail.x[at], at)
+            value = point[at] = self.standard(trail.x[at], at, FURTHEST)
             trail.recent[at] += (value - trail.recent[at]) / RECENT_STEPS
-            features[1 + at] = min(max((value - trail.recent[at]) / INPUT_CLIP, -1.0), 1.0)
-            features[1 + inputs + at] = min(max(value / INPUT_CLIP, -1.0), 1.0)
+            features[1 + at] = clipped((value - trail.recent[at]) / INPUT_CLIP, 1.0)
+            features[1 + inputs + at] = clipped(value / INPUT_CLIP, 1.0)
         features[0] = 1.0
-        self.predict(top, output)
-        weight = self.familiarity(trail, top[WIDTH:])
+        weight = self.familiarity(trail, point[:inputs])
+        self.find_bias(trail)
+        self.predict(trail.x, trail.y)
         self.counts[1] += 1
         self.strongest[0] = 0.0
-        for at in range(outputs):
-            error = self.standard(trail.y[at], inputs + at) - output[at]
-            error = self.whitened(trail, at, error / spread_of(output[outputs + at]))
+        for at in range(len(trail.y)):
+            error = self.whitened(trail, at, self.errors[0, at] - self.errors[1, at])
             excess = min(math.log(abs(error) / CLIP), CLIP) if abs(error) > CLIP else 0.0
             excess -= self.excess[at]
             self.excess[at] += weight * excess / min(self.counts[1] / 4 + 1, USUAL_STEPS)
-            error = min(max(error, -CLIP), CLIP)
-            features[-1] = CLIP * excess / error if abs(error) > 1e-9 else 0.0
-            self.add(trail, at, np.float32(weight * error * math.sqrt(2 / SUM_STEPS)))
+            error = clipped(error, CLIP)
+            features[-1] = CLIP / 2 * excess / error if abs(error) > 1e-9 else 0.0
+            # One stumble gives a burst of errors, whereas a change goes on.
+            self.burst[at] += ((weight * error) ** 2 - self.burst[at]) / RECENT_STEPS
+            usual = LEAST_SQUARE + (self.burst[at] if self.damps else LEAST_SQUARE)
+            self.add(trail, at, np.float32(weight * error * math.sqrt(2 / SUM_STEPS / usual)))
         self.store(trail)
 
-    def predict(self, top: Array, output: Array) -> None:
-        hidden = self.layers[0, :WIDTH]
+    def predict(self, x: Array, y: Array) -> None:
+        """Leave the network's errors on a step, in its spreads, in `errors[0]`."""
+        inputs, outputs = len(x), len(y)
+        hidden, top = self.layers[0, :WIDTH], self.layers[1, : WIDTH + inputs]
+        output = self.layers[2, : 2 * outputs]
+        for at in range(inputs):
+            top[WIDTH + at] = self.standard(x[at], at, FURTHEST)
         affine(top[WIDTH:], self.network.first, hidden)
         for unit in range(WIDTH):
             hidden[unit] = activation(hidden[unit])[0]
@@ -113,6 +129,21 @@ class Residuals(NamedTuple):
         for unit in range(WIDTH):
             top[unit] = activation(top[unit])[0]
         affine(top, self.network.last, output)
+        for at in range(outputs):
+            error = self.standard(y[at], inputs + at, HUGE) - output[at]
+            self.errors[0, at] = error / spread_of(output[outputs + at])
+
+    def find_bias(self, trail: Trail) -> None:
+        """Leave in `errors[1]` the mean error on the nearest old steps."""
+        bias, heard, inputs = self.errors[1], 0, len(trail.x)
+        bias[:] = 0
+        for age in self.nearest[1]:
+            if age > self.counts[2] and heard < self.witnesses:
+                step = self.stored[(self.counts[0] - int(age)) % len(self.stored)]
+                self.predict(step[:inputs], step[inputs:])
+                heard += 1
+                for at in range(len(bias)):
+                    bias[at] += (clipped(self.errors[0, at], CLIP) - bias[at]) / heard
 
     def familiarity(self, trail: Trail, point: Array) -> float:
         """Near 0 where the agent is new or lingers, since one error of the model would repeat."""
@@ -153,9 +184,9 @@ class Residuals(NamedTuple):
             self.counts[1] / 4 + 1, SIZE_STEPS
         )
         trail.carried[at] = error if abs(error) < CLIP * size else 0.0
-        share = min(max(error / size / CLIP, -1.0), 1.0)
+        share = clipped(error / size / CLIP, 1.0)
         carry = self.carry[at] - FILTER_RATE * share * trail.last[at]
-        self.carry[at], trail.last[at] = min(max(carry, -self.most_carry), self.most_carry), share
+        self.carry[at], trail.last[at] = clipped(carry, self.most_carry), share
         return error / size
 
     def add(self, trail: Trail, at: int, error: np.float32) -> None:
@@ -175,14 +206,17 @@ class Residuals(NamedTuple):
                 sums[feature] * sums[feature],
                 squares[feature] + np.float32(LEAST_SQUARE),
             )
-            squares[feature] += fading * (
-                min(square, np.float32(MOST_SQUARES) * usual) - squares[feature]
-            )
+            squares[feature] += fading * (square - squares[feature])
             ratios[feature] = square / usual
         ratios[-1] *= self.outliers and sums[-1] > 0  # fewer only mean a better model
         for feature in range(len(sums)):
             if ratios[feature] > self.strongest[0]:
                 self.strongest[0], self.strongest[1] = ratios[feature], at * len(sums) + feature
+
+
+@rule
+def clipped(value: float, most: float) -> float:
+    return min(max(value, -most), most)
 
 
 @rule

@@ -26,6 +26,8 @@ DISCRETE = "nothing", *BETS, "the way in", "tolls", "records"
 CONTINUOUS: dict[str, dict[str, Any]] = {
     "nothing": {},
     "familiarity": {"familiar_power": 0},
+    "witnesses": {"witnesses": 0},
+    "damping": {"damps": False},
     "the filter": {"most_carry": 0.0},
     "outliers": {"outliers": False},
 }
