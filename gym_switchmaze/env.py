@@ -4,7 +4,6 @@ import operator
 from typing import Any, ClassVar
 
 import gymnasium as gym
-import numpy as np
 
 from gym_switchmaze import rendering
 from gym_switchmaze.engine.building import (
@@ -16,7 +15,7 @@ from gym_switchmaze.engine.building import (
     seed_noise,
 )
 from gym_switchmaze.engine.events import Switch, SwitchRecord, drain
-from gym_switchmaze.engine.observations import decode, observation_space
+from gym_switchmaze.engine.observations import Grids, flip_walls, observation_space
 from gym_switchmaze.engine.phases import Odds
 from gym_switchmaze.engine.world import World
 from gym_switchmaze.maze.geometry import ACTIONS, VIEWS
@@ -94,6 +93,7 @@ class SwitchMazeEnv(gym.Env):
         self.observation_space = observation_space(self._settings)
         self.action_space = gym.spaces.Discrete(4)
         self._local = self._settings.observation == "local"
+        self._grids = Grids(self._settings) if self._settings.observation == "grid" else None
         self._plain = self._local and render_mode != "human"
         self._world: World = for_interpreter(build_world(self._settings, 1))
         self.record = SwitchRecord()
@@ -219,10 +219,12 @@ class SwitchMazeEnv(gym.Env):
             self.render()
         if self._local:
             return _VIEW_ROWS[symbol].copy()
-        if self._settings.observation == "position":
+        if self._grids is None:
             return symbol
-        chance = self._world.odds_of(0).sensor_noise
-        return decode(self._settings, np.array([symbol]), self._world.noise, [chance])[0]
+        grid = self._grids.decode(symbol)
+        if self._world.noisy:
+            flip_walls(grid, self._world.noise[0], self._world.odds_of(0).sensor_noise)
+        return grid
 
     def _rewind(self, seed: int) -> None:
         self._rewinds.note_rewind(self._settings.schedule, self.steps > 0, self.record.news > 0)

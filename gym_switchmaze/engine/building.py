@@ -15,11 +15,12 @@ from gym_switchmaze.maze.geometry import BLOCKING_BIT
 from gym_switchmaze.maze.layout import Cell, Layout
 from gym_switchmaze.rules import Array, field_kinds
 from gym_switchmaze.runtime import checks
-from gym_switchmaze.runtime.rng import Purpose, stream
+from gym_switchmaze.runtime.rng import Purpose, stream, upcoming
 from gym_switchmaze.scenario.settings import Settings
 
 #: One step and the reset after it log at most a switch, its floor and another switch.
 EVENTS_PER_STEP = 3
+_DRAWS_AHEAD = 1024
 
 
 def build_world(
@@ -104,7 +105,26 @@ def _class_with_slots(kind: Any) -> type:
         return _with_slots, (kind, [getattr(state, name) for name in kind._fields])
 
     methods = {name: each for name, each in vars(kind).items() if name[0] != "_" and callable(each)}
-    return type(kind.__name__, (), {"__slots__": kind._fields, "__reduce__": reduced, **methods})
+    plain = type(kind.__name__, (), {"__slots__": kind._fields, "__reduce__": reduced, **methods})
+    return type(kind.__name__, (_DrawsAhead, plain), {}) if kind is World else plain
+
+
+class _DrawsAhead:
+    """Python is slow at one random number, and NumPy quick at many. `noise` stays up to date."""
+
+    noise: list[int]
+
+    def __init__(self) -> None:
+        self._left_at, self._ahead = -1, upcoming(0, 0)
+
+    def draw(self, lane: int) -> float:
+        noise = self.noise
+        if noise[lane] == self._left_at:  # or else it has been seeded, or has run elsewhere
+            for state, number in self._ahead:
+                noise[lane] = self._left_at = state
+                return number
+        self._ahead, self._left_at = upcoming(noise[lane], _DRAWS_AHEAD), noise[lane]
+        return self.draw(lane)
 
 
 def _counters(kind: Any, lanes: int) -> dict[str, Array]:

@@ -76,6 +76,9 @@ class World(NamedTuple):
     def odds_of(self, lane: int) -> Odds:
         return odds_in(self.phases.now[lane]) if self.phased else self.odds
 
+    def draw(self, lane: int) -> float:
+        return uniform(self.noise, lane)
+
     def is_calm(self, lanes: int) -> bool:
         """Whether the next step of the first `lanes` involves no phases, switch or ghost."""
         eventful = self.phased
@@ -100,7 +103,7 @@ class World(NamedTuple):
         if not calm and self.phased:
             odds, move = self.odds_of(lane), self.phases.moves[self.phase[lane]][action]
         if odds.slip:
-            draw = uniform(self.noise, lane)
+            draw = self.draw(lane)
             if draw < odds.slip:
                 action, move = NONE, min(int(draw / odds.slip * 4), 3)
         origin = self.site[lane]
@@ -122,16 +125,17 @@ class World(NamedTuple):
     def observe(self, lane: int, site: int, chance: float) -> int:
         flips = 0
         if chance:
-            draw, keep = uniform(self.noise, lane), 1 - chance
+            draw, keep = self.draw(lane), 1.0 - chance
             clear = keep * keep
             clear *= clear
             if self.viewed and draw >= clear * clear:
                 width = 1.0  # one draw decides all 8 cells, each by splitting what is left of it
                 for _ in range(8):
-                    flipped = draw >= width * keep
-                    draw -= width * keep * flipped
-                    width *= chance if flipped else keep
-                    flips += flips + flipped
+                    kept = width * keep
+                    if draw >= kept:
+                        draw, width, flips = draw - kept, width * chance, 2 * flips + 1
+                    else:
+                        width, flips = kept, 2 * flips
         return self.symbols[site] ^ flips
 
     def switch_if_due(self, lane: int, at_reset: bool) -> bool:

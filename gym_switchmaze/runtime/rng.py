@@ -4,8 +4,11 @@ The generator is SplitMix (Steele, Lea and Flood 2014) cut to 62 bits, so that P
 integers and int64 agree. It has no branches, so it vectorises across lanes.
 """
 
+from collections.abc import Iterator
 from enum import IntEnum
 from typing import Any
+
+import numpy as np
 
 from gym_switchmaze.rules import Array, rule
 
@@ -34,6 +37,13 @@ def uniform(streams: Array, lane: int) -> float:
     state = (streams[lane] + INCREMENT) & MASK
     streams[lane] = state
     return (scramble(state) >> 9) * 2.0**-53
+
+
+def upcoming(state: int, count: int) -> Iterator[tuple[int, float]]:
+    """A stream's next numbers, each with the state that it leaves, all drawn at once."""
+    states = state + INCREMENT * np.arange(count, dtype=np.int64)
+    numbers: Any = uniform(states, ...)  # type: ignore[arg-type]
+    return zip(states.data, numbers.data, strict=True)
 
 
 def stream(seed: Any, purpose: Purpose) -> Any:

@@ -344,3 +344,20 @@ def test_a_keyword_cannot_be_assigned(name):
 def test_an_unknown_keyword_is_what_libraries_expect(kind):
     with pytest.raises(kind, match="unexpected keyword argument 'from_pixels'"):
         gym.make("SwitchMaze-v0", from_pixels=False)
+
+
+@pytest.mark.parametrize("observation", ["local", "grid"])
+def test_noise_drawn_ahead_is_the_compiled_stream_across_seeds_and_copies(observation):
+    keywords = {"slip": 0.2, "sensor_noise": 0.1, "observation": observation}
+    keywords |= {"clock": "steps", "switch_every": 300}
+    env = make(**keywords)
+    vector = gym.make_vec("SwitchMaze-v0", 1, autoreset_mode="Disabled", **keywords)
+    for seed in (3, 4, 4):
+        assert (env.reset(seed=seed)[0] == vector.reset(seed=seed)[0]).all()
+        for step, action in enumerate(np.random.default_rng(seed).integers(4, size=1200)):
+            env = copy.deepcopy(env) if step == 600 else env
+            obs, _, at_goal, *_ = env.step(action)
+            assert (obs == vector.step([action])[0]).all()
+            obs[...] = 7  # it is the caller's own
+            if at_goal:
+                assert (env.reset()[0] == vector.reset()[0]).all()

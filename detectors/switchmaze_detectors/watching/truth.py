@@ -94,7 +94,10 @@ class Truth:
 
     def look(self, info: Info, now: int, episodes: int, stepping: bool) -> bool:
         """After a reset, or for a step that is not yet counted. True if the env has switched."""
-        count, keeper = len(self.switches), self._source.keeper
+        keeper = self._source.keeper
+        if self._present is None and keeper is None and not ("switched" in info or NS_GYM in info):
+            return False  # most envs, at every step
+        count = len(self.switches)
         if keeper is not None:
             if keeper.record is not self._record:  # a seeded reset has rewound it
                 return not stepping and self.begin(self._source, info, now, episodes)
@@ -106,6 +109,11 @@ class Truth:
         if (flagged or info.get("switched")) and len(self.switches) == count:
             self._add(now, episodes, info)
         return len(self.switches) > count
+
+    def is_current(self) -> bool:
+        """Whether a keeper in this process has nothing more to tell."""
+        keeper = self._source.keeper
+        return bool(keeper) and keeper.record is self._record and keeper.record.news == self._news
 
     def settle(self, source: Source, now: int) -> None:
         """Ask the keeper what only it knows, before a history is read or the env is put aside."""
