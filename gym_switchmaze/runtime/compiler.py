@@ -13,7 +13,7 @@ import threading
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
-from types import FunctionType
+from types import FunctionType, SimpleNamespace
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -22,6 +22,8 @@ import numpy as np
 from llvmlite import binding
 from numba import types
 from numba.core import cgutils
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from numba.core.targetconfig import ConfigStack
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
@@ -125,7 +127,26 @@ class _Address(types.CPointer):
     """A pointer to a state, which Python passes as an integer."""
 
 
-register_model(_Address)(models.PointerModel)
+@register_model(_Address)
+def _model_of_address(manager: Any, kind: Any) -> Any:
+    return models.PrimitiveModel(manager, kind, manager[kind.dtype].get_value_type().as_pointer())
+
+
+class _StateModel(models.TupleModel):
+    """Passes a state as one value. numba would pass each of its hundreds of words by itself."""
+
+    def get_argument_type(self) -> Any:
+        return self.get_value_type()
+
+    def as_argument(self, builder: Any, value: Any) -> Any:
+        return value
+
+    from_argument = as_argument
+
+
+@register_model(types.NamedTuple)
+def _model_of(manager: Any, kind: Any) -> Any:
+    return (_StateModel if is_rule(kind.instance_class) else models.TupleModel)(manager, kind)
 
 
 @unbox(_Address)
@@ -217,6 +238,26 @@ def _source(module: str) -> bytes:
     return Path(inspect.getfile(sys.modules[module])).read_bytes()
 
 
+class _Fragment(JITCodeLibrary):
+    """A function that is only ever inlined, and so needs no machine code of its own."""
+
+    @property
+    def codegen(self) -> Any:
+        return SimpleNamespace(set_env=lambda name, env: None)
+
+    def _finalize_final_module(self) -> None:
+        self._finalize_dynamic_globals()
+        self._finalized = True
+
+    def _optimize_final_module(self) -> None:
+        """Its caller's optimisation will cover it."""
+
+
+class _FragmentCompiler(Compiler):
+    def __init__(self, typing: Any, target: Any, library: Any, *others: Any) -> None:
+        super().__init__(typing, target, _Fragment(target.codegen(), "fragment"), *others)
+
+
 _registered: set[Any] = set()
 
 
@@ -230,10 +271,10 @@ def _register(function: Any) -> None:
         def if_caller_matches(*arguments: Any, **keywords: Any) -> Any:
             return function if ConfigStack().top().nrt == options["_nrt"] else None
 
-        inlined = {**options, "forceinline": True}
+        inlined = {**options, "forceinline": True, "no_cfunc_wrapper": True}
         overload(function, jit_options=inlined, strict=False)(if_caller_matches)
 
-    implement(_FAST)
+    implement({**_FAST, "pipeline_class": _FragmentCompiler})
     implement(_CHECKED)
     # A function that reaches a worker by value is marked, but not listed in MARKED.
     used = inspect.getclosurevars(function)
