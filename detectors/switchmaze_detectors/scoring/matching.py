@@ -6,9 +6,8 @@ the end of a window with no hit, steps are quiet until the next switch, and alar
 """
 
 from bisect import bisect_left, bisect_right
+from operator import sub
 from typing import Any
-
-import numpy as np
 
 from gym_switchmaze.rules import Array
 from switchmaze_detectors.scoring.recovery import recovery
@@ -115,7 +114,7 @@ def match(history: History, terms: Terms) -> list[tuple[Row, list[Row]]]:
                 row["delay_episodes"] = bisect_left(ends, hit) + 1 - bisect_right(ends, start)
                 row["onset_error"] = int(alarms.onsets[first]) - start - (truth["floor"] or 1)
             found.append(row)
-        marks = np.array([np.maximum(spans, warm), spans])
+        marks = [max(bound, warm) for bound in spans] + spans
         counted = {"quiet_steps": None, "false_alarms": alarms.steps, "quiet_tests": alarms.tests}
         totals = {"detector": label, **run}
         for name, steps in counted.items():
@@ -128,7 +127,8 @@ def match(history: History, terms: Terms) -> list[tuple[Row, list[Row]]]:
     return [(run | unwatched, [truth | unwatched for truth in truths])]
 
 
-def _within(marks: Array, steps: Array | None) -> list[int]:
-    """For each row of spans' bounds, how many of these steps are inside; None stands for all."""
-    up_to = marks if steps is None else steps.searchsorted(marks, "right")
-    return (up_to[:, 1::2] - up_to[:, ::2]).sum(axis=1).tolist()
+def _within(marks: list[int], steps: Array | None) -> tuple[int, int]:
+    """For each half of spans' bounds, how many of these steps are inside; None stands for all."""
+    up_to = marks if steps is None else steps.searchsorted(marks, "right").tolist()
+    inside, half = [*map(sub, up_to[1::2], up_to[::2])], len(marks) // 4
+    return int(sum(inside[:half])), int(sum(inside[half:]))

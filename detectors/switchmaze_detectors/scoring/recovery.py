@@ -1,6 +1,7 @@
 """What a switch cost the agent, measured against the best policy."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,12 @@ import numpy as np
 from gym_switchmaze.rules import Array
 from switchmaze_detectors.scoring.forgetting import forgetting_columns
 from switchmaze_detectors.scoring.references import best_returns, best_steps, by_episode
-from switchmaze_detectors.scoring.returns import return_columns
+from switchmaze_detectors.scoring.returns import return_columns, running_sums
 from switchmaze_detectors.scoring.terms import Terms
 from switchmaze_detectors.watching.history import RECENT_EPISODES, Episodes, History
 
 Columns = dict[str, Any]
+_WINDOW = np.ones(RECENT_EPISODES)
 
 
 def recovery(history: History, terms: Terms, copies: int = 1) -> tuple[Columns, list[Columns]]:
@@ -29,31 +31,33 @@ def recovery(history: History, terms: Terms, copies: int = 1) -> tuple[Columns, 
     recent = past.recent.then(episodes) if past.recent else episodes
     earlier = len(recent.lengths) - finished
     last_phase = history.switches[-1].layout if history.switches else history.first_layout
-    phases = np.append(recent.layouts, last_phase)
+    phases = np.concatenate((recent.layouts, (last_phase,)))
+    starts = [first + earlier for first in firsts]
     best, optimum = (
         None if each is None else by_episode(each, phases, history, copies)
         for each in (best_steps(history), best_returns(history))
     )
-    by_switch = return_columns(history, recent, optimum)
-    for index, figures in forgetting_columns(history).items():
+    by_switch = return_columns(history, recent, starts, optimum)
+    for index, figures in forgetting_columns(history, firsts).items():
         by_switch[index] |= figures
     target = terms.target_return
     if target is None and history.true_returns:
         target = history.reward_threshold
     if (on_target := _on_target(recent, best, target, terms)) is not None:
-        for row, figures in zip(by_switch, _recoveries(on_target, firsts, earlier), strict=True):
+        for row, figures in zip(by_switch, _recoveries(on_target, starts), strict=True):
             row |= figures
     if maze is None or best is None:
         return run, by_switch
 
     # Luck may beat the best policy's mean, but an episode that missed the goal has saved nothing.
     excess = episodes.lengths - best[earlier:-1]
-    excess = np.where(episodes.terminated, excess, np.maximum(excess, 0))
+    if not episodes.terminated.all():
+        excess = np.where(episodes.terminated, excess, np.maximum(excess, 0))
     # An unfinished last episode counts too, or an agent that is stuck for good would look perfect.
     overdue = max(unfinished - best[-1], 0.0)
-    totals = np.cumsum([0, *excess.tolist(), overdue])
-    for row, total in zip(by_switch, np.diff(totals[[*firsts, -1]]).tolist(), strict=True):
-        row["excess_steps"] = total
+    totals = running_sums(excess, (overdue,))
+    for row, (first, stop) in zip(by_switch, pairwise([*firsts, -1]), strict=True):
+        row["excess_steps"] = totals.item(stop) - totals.item(first)
     if past.switched or not (firsts or maze.schedule.first_switch):
         since = 0  # it goes on from a switch, or like a control is never meant to have one
     elif firsts and history.switches[0].step < history.steps:
@@ -75,27 +79,27 @@ def _on_target(
         return None
     if len(episodes.lengths) < RECENT_EPISODES:
         return np.zeros(0, bool)
-    window = np.ones(RECENT_EPISODES)
     if target is not None:
-        return np.convolve(episodes.returns, window, "valid") / RECENT_EPISODES >= target
+        return _window_sums(episodes.returns) / RECENT_EPISODES >= target
     assert best is not None
-    spare = np.convolve(terms.recovery_factor * best[:-1] - episodes.lengths, window, "valid")
-    return (spare >= 0) & (np.convolve(~episodes.terminated, window, "valid") == 0)
+    quick = _window_sums(terms.recovery_factor * best[:-1] - episodes.lengths) >= 0
+    return quick if episodes.terminated.all() else quick & (_window_sums(~episodes.terminated) == 0)
 
 
-def _recoveries(on_target: Array, firsts: Sequence[int], earlier: int) -> list[Columns]:
+def _window_sums(values: Array) -> Array:
+    return np.correlate(values, _WINDOW)
+
+
+def _recoveries(on_target: Array, starts: list[int]) -> Iterator[Columns]:
     """For each switch: whether the agent was on target, and the episodes until it is again."""
-    starts = np.array(firsts, np.int64) + earlier
-    windows = np.append(np.flatnonzero(on_target), np.iinfo(np.int32).max)
-    before = starts - RECENT_EPISODES
-    learned = windows[windows.searchsorted(before)] == before
-    again = windows[windows.searchsorted(starts)]
-    in_time = again + RECENT_EPISODES <= np.append(starts[1:], len(on_target) + RECENT_EPISODES)
-    columns = learned.tolist(), (learned & in_time).tolist(), (again - starts).tolist()
-    return [
-        {"learned": had, "episodes_to_recover": wait if recovered else None}
-        for had, recovered, wait in zip(*columns, strict=True)
-    ]
+    for start, stop in pairwise([*starts, len(on_target) + RECENT_EPISODES]):
+        learned = start >= RECENT_EPISODES and on_target.item(start - RECENT_EPISODES)
+        in_time = on_target[start : max(stop - RECENT_EPISODES + 1, 0)]
+        recovered = learned and np.count_nonzero(in_time)
+        yield {
+            "learned": learned,
+            "episodes_to_recover": int(in_time.argmax()) if recovered else None,
+        }
 
 
 def _final_length(lengths: Array, unfinished: int) -> float | None:

@@ -1,6 +1,7 @@
 """What the best policy would have done in each of a run's episodes."""
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 
@@ -38,10 +39,13 @@ def by_episode(best: ByPhase, phases: Array, history: History, copies: int) -> A
 
     On a ramp the figure moves evenly from the last phase's. `copies` share the clock.
     """
-    table = np.zeros(phases.max() + 1)
-    for phase in np.flatnonzero(np.bincount(phases)).tolist():
-        table[phase] = best(phase)
-    values, schedule = table[phases], history.schedule
+    values, schedule = np.empty(len(phases)), history.schedule
+    changes = ((phases[1:] != phases[:-1]).nonzero()[0] + 1).tolist()
+    known: dict[int, float] = {}
+    for start, end in pairwise([0, *changes, len(phases)]):
+        if (phase := phases.item(start)) not in known:
+            known[phase] = best(phase)
+        values[start:end] = known[phase]
     if schedule is not None and schedule.ramp > 1 and history.switches:
         ends = np.append(history.episode_ends, history.steps)
         own, firsts = values[-len(ends) :], history.first_episodes()

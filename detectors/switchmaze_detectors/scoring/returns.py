@@ -1,5 +1,6 @@
 """Returns on each side of a switch, and the regret from it to the next."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +17,7 @@ OPTIMUM = "optimum"
 def _stuck_for(history: History, lengths: Array) -> int:
     """The steps of an unfinished episode that is longer than each of the last `lengths`, or 0."""
     unfinished = history.steps - int(history.episode_ends.max(initial=0))
-    return unfinished if unfinished > lengths[-RECENT_EPISODES:].max(initial=0) else 0
+    return unfinished if unfinished > max(lengths[-RECENT_EPISODES:].tolist(), default=0) else 0
 
 
 def with_stuck(history: History) -> tuple[Array, Array]:
@@ -28,39 +29,45 @@ def with_stuck(history: History) -> tuple[Array, Array]:
     return lengths, returns
 
 
-def window_means(values: Array, firsts: Array, stops: Array) -> Array:
-    """The mean of each `values[first:stop]`, or NaN where that is empty."""
-    sums = np.append(0, values.cumsum())
-    return (sums[stops] - sums[firsts]) / np.where(stops > firsts, stops - firsts, np.nan)
+def running_sums(*parts: Any) -> Array:
+    """Entry i is the sum of the first i values."""
+    return np.concatenate(((0,), *parts)).cumsum()
 
 
-def return_columns(history: History, recent: Episodes, best: Array | None) -> list[dict[str, Any]]:
-    """For each switch. `recent` ends with the run's episodes; `best` adds the unfinished one."""
-    returns, count = recent.returns, len(recent.returns)
-    starts = np.array(history.first_episodes(), np.int64) + count - len(history.episode_ends)
-    stops = np.append(starts[1:], count)
-    if not len(starts) or np.isnan(returns).any():
+def window_mean(sums: Array, first: int, stop: int) -> float:
+    """The mean of `values[first:stop]` from their `running_sums`, or NaN if that is empty."""
+    return (sums.item(stop) - sums.item(first)) / (stop - first) if stop > first else math.nan
+
+
+def return_columns(
+    history: History, recent: Episodes, starts: list[int], best: Array | None
+) -> list[dict[str, Any]]:
+    """For each switch, given the index in `recent` of the first episode to end after it.
+
+    `recent` ends with the run's episodes; `best` adds the unfinished one.
+    """
+    count = len(recent.returns)
+    if not starts or np.isnan(recent.returns).any():
         return [{} for _ in starts]
-    earliest = np.maximum(starts - RECENT_EPISODES, np.append(0, starts[:-1]))
-    columns = {
-        "return_before": window_means(returns, earliest, starts),
-        "return_after": window_means(returns, starts, np.minimum(starts + RECENT_EPISODES, stops)),
-    }
-    # An agent that is stuck for good would otherwise have no regret.
-    if _stuck_for(history, recent.lengths):
-        returns = np.append(returns, history.open_return)
-        stops[-1] += 1
-    columns["episodes_counted"] = stops - starts
-    columns["return_mean"] = window_means(returns, starts, stops)
+    sums = running_sums(recent.returns, (history.open_return,))
     if best is not None:
-        sums, totals, unknown = (
-            np.append(0, each.cumsum()) for each in (returns, np.nan_to_num(best), np.isnan(best))
-        )
-        lost = totals[stops] - totals[starts] - (sums[stops] - sums[starts])
-        known = (stops > starts) & (unknown[stops] == unknown[starts])
-        columns["regret"] = np.where(known, lost, np.nan)
-    rows = zip(*(values.tolist() for values in columns.values()), strict=True)
-    return [{name: x for name, x in zip(columns, row, strict=True) if x == x} for row in rows]
+        unknown = np.isnan(best)
+        optima = running_sums(np.where(unknown, 0, best))
+    # An agent that is stuck for good would otherwise have no regret.
+    stops = [*starts[1:], count + bool(_stuck_for(history, recent.lengths))]
+    rows = []
+    for previous, start, stop in zip([0, *starts], starts, stops, strict=False):
+        row = {
+            "return_before": window_mean(sums, max(start - RECENT_EPISODES, previous), start),
+            "return_after": window_mean(sums, start, min(start + RECENT_EPISODES, stop, count)),
+            "episodes_counted": stop - start,
+            "return_mean": window_mean(sums, start, stop),
+        }
+        if best is not None and stop > start and not np.count_nonzero(unknown[start:stop]):
+            gained = sums.item(stop) - sums.item(start)
+            row["regret"] = optima.item(stop) - optima.item(start) - gained
+        rows.append({name: value for name, value in row.items() if value == value})
+    return rows
 
 
 def with_regret(switches: "pd.DataFrame", alike: list[str]) -> "pd.DataFrame":
