@@ -140,8 +140,7 @@ class Detector(Listener):
             self._steps.switched[0] = False
         if not self._inbox.alarm[0]:
             return False
-        self._note_alarm(self._inbox.alarm[0])
-        self._steps.alarm[0] = self._steps.alarm_count[0] = 0
+        self._take_alarm()
         return True
 
     @property
@@ -159,6 +158,10 @@ class Detector(Listener):
         if self._state is None:
             return 0.0, math.inf
         return self._steps.statistic.item(0), self._steps.threshold.item(0)
+
+    def _take_alarm(self) -> None:
+        self._note_alarm(self._inbox.alarm[0])
+        self._steps.alarm[0] = self._steps.alarm_count[0] = 0
 
     def _note_alarm(self, age: int) -> None:
         self.change_age, self._alarm_time = age, self._inbox.time[0]

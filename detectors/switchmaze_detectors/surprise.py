@@ -80,8 +80,18 @@ class Surprise(BudgetDetector):
         if self._evidence is None:
             raise RuntimeError(f"{self.label} has raised no alarm to explain")
         if isinstance(self._evidence, Evidence):
-            return pd.DataFrame(self._evidence.rows(self._value_of), columns=list(COLUMNS))
+            rows = self._evidence.rows(self._value_of)
+            table = pd.DataFrame(rows, columns=list(COLUMNS))
+            for index, name in enumerate(COLUMNS[:2]):
+                values = [row[index] for row in rows]
+                if any(value is None for value in values):  # pandas would make floats of the rest
+                    table[name] = pd.Series(values, dtype=object)
+            return table
         return pd.DataFrame(self._evidence)
+
+    def is_unnamed(self, action: Any, next_obs: Any, taken: int, last: int) -> bool:
+        """Whether a step may have anything for `note_values`, given those two and their symbols."""
+        return taken is not action or not (last is next_obs or last in self._values["obs"])
 
     def note_values(self, values: Iterable[Any], symbols: Iterable[int]) -> None:
         """Keep an observation, action and next observation, to name in an explanation."""
@@ -108,13 +118,13 @@ class Surprise(BudgetDetector):
         if not math.isfinite(reward):
             raise ValueError(f"{self.label} got the reward {reward}; rewards must be finite")
         try:
-            symbols, undecided = (symbol_of(obs), symbol_of(action), symbol_of(next_obs)), False
+            first, taken, last = symbol_of(obs), symbol_of(action), symbol_of(next_obs)
+            undecided = False
         except Fractional as error:
             undecided = self.note_fractions(transition, error)
-            symbols = exact_symbol_of(obs), exact_symbol_of(action), exact_symbol_of(next_obs)
-        first, taken, last = symbols
-        if taken is not action or not (last is next_obs or last in self._values["obs"]):
-            self.note_values((obs, action, next_obs), symbols)
+            first, taken, last = map(exact_symbol_of, (obs, action, next_obs))
+        if self.is_unnamed(action, next_obs, taken, last):
+            self.note_values((obs, action, next_obs), (first, taken, last))
         self._inbox.feed(self._calls[method], first, taken, reward, last, terminated, truncated)
         if undecided:
             self._steps.alarm[0] = 0

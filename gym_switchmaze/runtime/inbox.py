@@ -1,7 +1,6 @@
 """One lane of `Steps`, laid out so that Python fills it at a fraction of NumPy's cost."""
 
 from collections.abc import Callable
-from functools import partial
 from struct import Struct
 from typing import Any
 
@@ -19,7 +18,7 @@ _FIELDS = {
     "terminated": "?",
     "truncated": "?",
 }
-_LAYOUT = Struct("".join(_FIELDS.values()))
+_pack = Struct("".join(_FIELDS.values())).pack_into
 
 
 class Inbox:
@@ -30,7 +29,7 @@ class Inbox:
         self.weights = weights.reshape(-1)
         self.obs, self.action, self.alarm = steps.obs.data, steps.action.data, steps.alarm.data
         self.time, self._episode_start = steps.time.data, steps.episode_start.data
-        self._put = partial(_LAYOUT.pack_into, record.view(np.uint8).data, 0)
+        self._record = record.view(np.uint8).data
 
     def feed(
         self,
@@ -44,7 +43,7 @@ class Inbox:
     ) -> None:
         """Run a rule on one more step, with the clock as the compiled loop would have it."""
         ended = 1 if terminated or truncated else 0
-        self._put(obs, action, reward, next_obs, ended, terminated, truncated)
+        _pack(self._record, 0, obs, action, reward, next_obs, ended, terminated, truncated)
         self.time[0] += 1
         call()
         if ended:

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Mapping
 from copy import deepcopy
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,11 @@ import numpy as np
 from gym_switchmaze.rules import Array
 
 SYMBOL_BITS = 62
-_LIMIT = 2**SYMBOL_BITS
+_LOWEST, _LIMIT = -(2**SYMBOL_BITS), 2**SYMBOL_BITS
+_ARRAY = np.ndarray  # NumPy is slow to look in, as it has a `__getattr__`
+#: The symbols of arrays met lately, by dtype and bytes; at most this many, of at most this size.
+_known: dict[np.dtype, dict[bytes, int]] = {}
+_MOST_KNOWN, _MOST_BYTES = 4096, 2048
 
 
 class Fractional(ValueError):
@@ -44,12 +47,16 @@ def symbol_of(obs: Any) -> int:
     Any other whole numbers or strings, in arrays, tuples or dicts, are hashed.
     """
     kind = type(obs)
-    if kind is int and -_LIMIT <= obs < _LIMIT:
+    if kind is int and _LOWEST <= obs < _LIMIT:
         return obs
-    if kind is np.ndarray and obs.size <= SYMBOL_BITS and not obs.dtype.hasobject:
-        return _short_array_symbol(obs.tobytes(), obs.dtype, obs.ndim)
+    if kind is _ARRAY and obs.ndim:
+        try:
+            return _known[obs.dtype][obs.tobytes()]
+        except KeyError:
+            pass
+        return _remembered(obs)
     if isinstance(obs, int | np.integer):
-        return int(obs) if -_LIMIT <= obs < _LIMIT else _hashed(str(obs).encode())
+        return int(obs) if _LOWEST <= obs < _LIMIT else _hashed(str(obs).encode())
     if isinstance(obs, Mapping):
         obs = tuple(obs[key] for key in sorted(obs))
     if isinstance(obs, tuple):
@@ -59,10 +66,20 @@ def symbol_of(obs: Any) -> int:
     return _array_symbol(np.asarray(obs))
 
 
-@lru_cache(maxsize=4096)
-def _short_array_symbol(data: bytes, dtype: np.dtype, ndim: int) -> int:
-    values = np.frombuffer(data, dtype)
-    return _array_symbol(values if ndim else values.reshape(()))
+def are_symbols(values: Any) -> bool:
+    """Whether it is an array of integers, each of which is its own symbol."""
+    integers = type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "iu"
+    return integers and int(values.min()) >= _LOWEST and int(values.max()) < _LIMIT
+
+
+def _remembered(values: Array) -> int:
+    symbol = _array_symbol(values)
+    if values.nbytes <= _MOST_BYTES and not values.dtype.hasobject:
+        known = _known.setdefault(values.dtype, {})
+        if len(known) >= _MOST_KNOWN:
+            known.clear()
+        known[values.tobytes()] = symbol
+    return symbol
 
 
 def _array_symbol(values: Array) -> int:

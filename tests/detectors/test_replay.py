@@ -1,5 +1,7 @@
 """Detectors over recorded experience."""
 
+import tracemalloc
+
 import gymnasium as gym
 import minari
 import numpy as np
@@ -11,8 +13,19 @@ from typer.testing import CliRunner
 from gym_switchmaze import Switching, Transition
 from switchmaze_agents import RandomAgent, train
 from switchmaze_bench.cli import app
-from switchmaze_detectors import Auto, DetectorWrapper, EpisodeLength, replay, score
-from switchmaze_detectors.logs.reading import steps_of
+from switchmaze_detectors import (
+    Auto,
+    DetectorWrapper,
+    EpisodeLength,
+    Oracle,
+    Overdue,
+    Surprise,
+    replay,
+    score,
+)
+from switchmaze_detectors.logs import stretch
+from switchmaze_detectors.logs.reading import pieces_of
+from switchmaze_detectors.watching import replaying
 
 ENVS = {
     "maze": lambda: gym.make(
@@ -117,7 +130,7 @@ def test_the_wrapper_writes_a_log_in_which_text_stays_text(tmp_path):
         wrapped.reset()
         wrapped.step(0)
     assert (tmp_path / "log.csv").read_text().splitlines()[1] == "'=1+1,0,1.0,'=1+1,1,0,0"
-    assert [*steps_of(tmp_path / "log.csv")] == [(("=1+1", 0, 1.0, "=1+1", True, False), False)]
+    assert [*pieces_of(tmp_path / "log.csv")] == [(("=1+1", 0, 1.0, "=1+1", True, False), False)]
 
 
 @pytest.mark.parametrize(
@@ -131,7 +144,7 @@ def test_the_wrapper_writes_a_log_in_which_text_stays_text(tmp_path):
 )
 def test_logs_as_people_export_them(text, tmp_path):
     (tmp_path / "log.csv").write_bytes(text.encode())
-    assert [*steps_of(tmp_path / "log.csv")] == [((3, 1, 0.5, 4, True, False), None)]
+    assert [*pieces_of(tmp_path / "log.csv")] == [((3, 1, 0.5, 4, True, False), None)]
 
 
 @pytest.mark.parametrize(
@@ -168,3 +181,101 @@ def test_plain_lists_for_many_runs():
         assert (row.runs, row.delay_mean, row.detection_rate) == (3, 7, 2 / 3)
     with pytest.raises(ValueError, match="2 runs"):
         score(alarms=[[1], [2]], switches=[[1]] * 3, steps=9)
+
+
+def walk(count, values):
+    """A log whose dynamics and rewards change twice, with `values` as the look of 12 states."""
+    rng, time = np.random.default_rng(0), np.arange(count)
+    state, action = rng.integers(12, size=count), rng.integers(2, size=count)
+    after = (state + action + 3 * time // count) % 11  # state 11 is only ever left
+    ends = rng.random((2, count)) < 0.03
+    return Transition(values(state), action, after / 10, values(after), *ends)
+
+
+def state_of(detector):
+    return dict(detector._arrays()), detector.statistic, detector.threshold, detector.change_age
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        lambda state: state,
+        lambda state: (state[:, None] >> np.arange(5) & 1).astype(np.float32),
+        lambda state: {"cell": state.astype(np.uint8), "name": state.astype(str)},
+        lambda state: state.astype(np.uint64) << 60,
+        lambda state: np.where(np.arange(len(state)) == 2000, 0.5, state),
+    ],
+    ids=["integers", "bits", "dict", "huge", "one fraction"],
+)
+def test_arrays_leave_all_as_single_steps_do(values, monkeypatch):
+    monkeypatch.setattr(stretch, "MOST_STEPS", 1700)
+    log, switched = walk(6000, values), np.isin(np.arange(6000), [0, 1700, 2000, 2001, 5999])
+    pieces = [*stretch.stretches_of(log, switched)]
+    results = []
+    for given in pieces, [step for piece in pieces for step in piece.steps()]:
+        monkeypatch.setattr(replaying, "pieces_of", iter)
+        watchers, reports = [Auto(), Overdue(), Oracle(), Auto(capacity=32)], []
+        history = replay(watchers, given, on_progress=reports.append)
+        assert len(history.alarms["auto"].steps)
+        explained = watchers[0].explain().to_dict("list")
+        results.append([vars(history), reports, repr(explained), *map(state_of, watchers)])
+    np.testing.assert_equal(*results)
+
+
+def test_arrays_keep_the_errors_and_warnings_of_single_steps():
+    log = walk(4000, lambda state: state.astype(float))
+    with pytest.warns(UserWarning, match="hardly repeat"):
+        replay([Auto()], log._replace(obs=np.arange(4000)))
+    for field, value, message in [
+        ("reward", np.inf, "rewards must be finite"),
+        ("obs", np.nan, "finite numbers"),
+        ("obs", 0.5, "discrete or binary"),
+    ]:
+        spoiled = np.where(np.arange(4000) == 500, value, getattr(log, field))
+        with pytest.raises(ValueError, match=message):
+            replay([Surprise()], log._replace(**{field: spoiled}))
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_a_npz_file_is_streamed(save, tmp_path, monkeypatch):
+    monkeypatch.setattr(stretch, "MOST_BYTES", 2**16)
+    log = walk(6000, lambda state: np.eye(60)[state])
+    save(tmp_path / "rows.npz", **log._asdict())
+    save(tmp_path / "columns.npz", **log._replace(obs=np.asfortranarray(log.obs))._asdict())
+    expected = replay([Auto()], log).alarms
+    np.testing.assert_equal(replay([Auto()], tmp_path / "columns.npz").alarms, expected)
+    np.testing.assert_equal(replay([Auto()], tmp_path / "rows.npz").alarms, expected)
+    tracemalloc.start()
+    count = sum(len(piece.reward) for piece in pieces_of(tmp_path / "rows.npz"))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert count == 6000
+    assert peak < log.obs.nbytes / 2
+
+
+def test_a_bad_npz_file_is_named(tmp_path):
+    path, arrays = tmp_path / "log.npz", walk(100, lambda state: state)._asdict()
+    for changed, message in [
+        ({"obs": np.full(100, None)}, "not a .npz file of plain arrays"),
+        ({"obs": np.zeros(99)}, "obs has 99 steps"),
+        ({"reward": np.zeros((100, 2))}, "each copy by itself"),
+        ({"truncated": np.zeros((100, 2))}, "one flag a step"),
+    ]:
+        np.savez(path, **arrays | changed)
+        with pytest.raises(ValueError, match=message):
+            replay([Auto()], path)
+    path.write_bytes(path.read_bytes()[:-50])
+    with pytest.raises(ValueError, match="plain arrays"):
+        replay([Auto()], path)
+
+
+def test_an_explanation_keeps_integers_beside_a_start():
+    detector = Auto()
+    for _ in range(3000):
+        detector.update(Transition(0, 1, 0.0, 5, False, False))
+        detector.update(Transition(5, 1, 0.0, 6, True, False))
+    assert detector.update(Transition(5, 1, 0.0, 7, True, False))  # a new start, and a new outcome
+    assert {*map(repr, detector.explain()[["obs", "action"]].values.tolist())} == {
+        "[None, None]",
+        "[5, 1]",
+    }

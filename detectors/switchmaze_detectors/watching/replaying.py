@@ -1,15 +1,22 @@
 """`replay`: detectors over recorded experience."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from switchmaze_detectors.detector import AnyDetector
-from switchmaze_detectors.logs.reading import steps_of
+from switchmaze_detectors.logs.player import Player
+from switchmaze_detectors.logs.reading import pieces_of
+from switchmaze_detectors.logs.stretch import Stretch, at
+from switchmaze_detectors.logs.table import Step
 from switchmaze_detectors.watching.history import History
-from switchmaze_detectors.watching.recorder import Recorder
+from switchmaze_detectors.watching.recorder import Recorder, Skipped
 from switchmaze_detectors.watching.truth import Source
 
 _PROGRESS_STEPS = 4096
+#: A shorter stretch is quicker step by step.
+_FEWEST_PLAYED = 64
 
 
 def replay(
@@ -32,12 +39,83 @@ def replay(
     >>> replay([Auto()], log).alarms["auto"].steps.tolist()
     [9001]
     """
-    steps, recorder = steps_of(transitions), Recorder(detectors, trace=trace)
-    recorder.begin([Source(lambda name: None)], [{}], seeded=False)
-    for transition, switched in steps:
-        recorder.step(transition, {"switched": switched}, None)
-        if on_progress is not None and recorder.steps % _PROGRESS_STEPS == 0:
-            on_progress(recorder.steps)
-    if not recorder.steps:
+    pieces, run = pieces_of(transitions), _Replay(detectors, trace, on_progress)
+    for piece in pieces:
+        if isinstance(piece, Stretch):
+            run.take_stretch(piece)
+        else:
+            run.take_steps([piece])
+    if not run.recorder.steps:
         raise ValueError("there are no transitions to replay")
-    return recorder.histories()[0]
+    return run.recorder.histories()[0]
+
+
+class _Replay:
+    def __init__(
+        self,
+        detectors: Sequence[AnyDetector],
+        trace: bool,
+        on_progress: Callable[[int], None] | None,
+    ) -> None:
+        self.recorder = Recorder(detectors, trace=trace)
+        self.recorder.begin([Source(lambda name: None)], [{}], seeded=False)
+        self._trace, self._on_progress = trace, on_progress
+        self._report_at = _PROGRESS_STEPS
+        self._player: Player | None = None
+
+    def take_steps(self, steps: Iterable[Step]) -> None:
+        for transition, switched in steps:
+            self.recorder.step(transition, {"switched": switched}, None)
+            self._report()
+
+    def take_stretch(self, stretch: Stretch) -> None:
+        """Play it compiled where that gives the same, and else step by step."""
+        count = len(stretch.reward)
+        if not self.recorder.steps:  # the first step starts the detectors
+            self.take_steps(stretch.steps(0, 1))
+            stretch, count = Stretch(*at(stretch, slice(1, None))), count - 1
+        if count < _FEWEST_PLAYED or (player := self._loaded(stretch)) is None:
+            self.take_steps(stretch.steps())
+            return
+        switches = [] if stretch.switched is None else stretch.switched.nonzero()[0].tolist()
+        start = 0
+        for stop in sorted(
+            {*switches, *(step for step in player.checks() if 0 <= step < count), count}
+        ):
+            if start < stop:
+                self._record(stretch, start, player.play(start, stop), stop)
+            self.take_steps(stretch.steps(stop, stop + 1))
+            start = stop + 1
+
+    def _loaded(self, stretch: Stretch) -> Player | None:
+        detectors = self.recorder.detectors
+        if self._trace or not all(map(Player.suits, detectors)):
+            return None
+        self._player = self._player or Player(detectors)
+        return self._player if self._player.load(stretch) else None
+
+    def _record(
+        self, stretch: Stretch, start: int, ages: dict[int, dict[int, int]], stop: int
+    ) -> None:
+        """Tell the recorder of steps that were played, up to each alarm in turn."""
+        for last in sorted({*ages, stop - 1}):
+            ((transition, _),) = stretch.steps(last, last + 1)
+            skipped = _skipped(stretch, slice(start, last), self.recorder.open_return)
+            self.recorder.catch_up(skipped, transition, ages.get(last, {}))
+            start = last + 1
+        self._report()
+
+    def _report(self) -> None:
+        while self._on_progress is not None and self.recorder.steps >= self._report_at:
+            self._on_progress(self._report_at)
+            self._report_at += _PROGRESS_STEPS
+
+
+def _skipped(stretch: Stretch, span: slice, open_return: float) -> Skipped:
+    terminated = stretch.terminated[span]
+    ends = (terminated | stretch.truncated[span]).nonzero()[0] + 1
+    # Unlike NumPy's other sums, `bincount` adds in order, and so rounds as a live run does.
+    rewards = np.append(open_return, stretch.reward[span])
+    lengths = np.diff(ends, prepend=-1, append=len(terminated))
+    returns = np.bincount(np.arange(len(lengths)).repeat(lengths), rewards, len(lengths))
+    return Skipped(len(terminated), ends, returns[:-1], terminated[ends - 1], returns.item(-1))
