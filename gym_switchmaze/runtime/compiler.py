@@ -6,11 +6,13 @@ parts compiles nothing. With NUMBA_DISABLE_JIT=1, the same calls run the rules a
 """
 
 import ctypes
+import gc
 import hashlib
 import inspect
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
 from types import FunctionType, SimpleNamespace
@@ -129,6 +131,7 @@ class _Address(types.CPointer):
 
 @register_model(_Address)
 def _model_of_address(manager: Any, kind: Any) -> Any:
+    """It points at a state in the very form in which rules pass one on."""
     return models.PrimitiveModel(manager, kind, manager[kind.dtype].get_value_type().as_pointer())
 
 
@@ -203,6 +206,19 @@ def _entry(function: Any, addresses: tuple[Any, ...], checked: bool, nogil: bool
     return _compile(compiler, entry, function, version).overloads[addresses]
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """numba makes so many objects that the collector would take a tenth of its time."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
+@_without_collecting()
 def _compile(compiler: Any, entry: Any, origin: Any, version: str | None) -> Any:
     """Compile `entry`: through the disk cache if it has a `version` and `origin` is ours."""
     for marked in filter(inspect.isfunction, MARKED):
