@@ -1,11 +1,13 @@
 """An experiment's runs, as tasks. No result depends on how they are split."""
 
 import inspect
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby, product
 
 from gym_switchmaze import Settings
+from switchmaze_agents.training.block import LANES
 from switchmaze_agents.training.compiled_loop import why_not_compiled
 from switchmaze_bench.spec.experiment import Experiment, seen_by
 from switchmaze_bench.spec.parts import NO_REACTION, SB3_AGENTS, Choice
@@ -80,7 +82,8 @@ def _runs_at_once(arm: Arm, runs: int) -> int:
     parts = arm.reaction.reaction(0), *(choice.detector(0) for choice in arm.detectors)
     if any("seed" in inspect.signature(type(part)).parameters for part in parts if part):
         return 1
-    return min(max(runs // _SHARES, _FEWEST_RUNS), _MOST_RUNS)
+    whole_blocks = math.ceil(runs / _SHARES / LANES) * LANES
+    return min(max(whole_blocks, _FEWEST_RUNS), _MOST_RUNS)
 
 
 def _arms(experiment: Experiment) -> Iterator[tuple[Arm, list[World]]]:
