@@ -1,6 +1,7 @@
 """Detectors over recorded experience."""
 
 import tracemalloc
+from collections import deque
 
 import gymnasium as gym
 import minari
@@ -220,6 +221,19 @@ def test_arrays_leave_all_as_single_steps_do(values, monkeypatch):
         explained = watchers[0].explain().to_dict("list")
         results.append([vars(history), reports, repr(explained), *map(state_of, watchers)])
     np.testing.assert_equal(*results)
+
+
+def test_columns_of_other_kinds_and_joined_stretches(monkeypatch):
+    monkeypatch.setattr(stretch, "MOST_STEPS", 1700)
+    log = walk(6000, lambda state: state)
+    expected = replay([Auto()], log).alarms
+    for kind in pd.Series, deque, list:
+        np.testing.assert_equal(replay([Auto()], Transition(*map(kind, log))).alarms, expected)
+    episodes = [stretch.at(log, slice(start, start + 500)) for start in range(0, 6000, 500)]
+    episodes[4] = (list(episodes[4][0]), *episodes[4][1:])
+    pieces = [*stretch.joined(next(stretch.stretches_of(each, None)) for each in episodes)]
+    assert [len(each.reward) for each in pieces] == [1500, 500, 500, 1500, 1500, 500]
+    np.testing.assert_equal(np.hstack([each[:6] for each in pieces]), np.array(log))
 
 
 def test_arrays_keep_the_errors_and_warnings_of_single_steps():

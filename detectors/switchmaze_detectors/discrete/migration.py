@@ -1,7 +1,5 @@
 """Opens the format-1 checkpoints of `surprise` and `auto`."""
 
-import numpy as np
-
 from gym_switchmaze.rules import Array
 from switchmaze_detectors.discrete.model import Model
 
@@ -22,4 +20,4 @@ def migrate(old: dict[str, Array], model: Model) -> None:
     model.quiet_until[:] = old["siren.quiet_until"]
     for part, prefix in (model.novelty, "novelty"), (model.flukes, "flukes"):
         for field, array in part._asdict().items():
-            np.copyto(array, old.get(f"{prefix}.{field}", array))
+            array[...] = old.get(f"{prefix}.{field}", array)

@@ -24,7 +24,8 @@ class Novelty(NamedTuple):
 
     @classmethod
     def allocate(cls, lanes: int) -> "Novelty":
-        return cls(*np.zeros((2, lanes, TIERS)), np.zeros(lanes))
+        tries, novelties = np.zeros((2, lanes, TIERS))
+        return cls(tries, novelties, np.zeros(lanes))
 
     def see(self, lane: int, tries: int, is_new: bool, ticks: int) -> float:
         """Count an outcome of a context with that many tries. Returns the odds if new, else 0."""

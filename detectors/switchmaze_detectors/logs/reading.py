@@ -10,7 +10,7 @@ import numpy as np
 from gym_switchmaze import Transition
 from gym_switchmaze.runtime import checks
 from switchmaze_detectors.logs.archive import npz_stretches
-from switchmaze_detectors.logs.stretch import Stretch, at, stretches_of
+from switchmaze_detectors.logs.stretch import Stretch, at, joined, stretches_of
 from switchmaze_detectors.logs.table import Step, csv_steps
 
 
@@ -42,7 +42,11 @@ def _file_pieces(path: Path) -> Iterator[Step | Stretch]:
     return _minari_pieces(minari.MinariDataset(path / "data" if (path / "data").is_dir() else path))
 
 
-def _minari_pieces(dataset: Any) -> Iterator[Step | Stretch]:
+def _minari_pieces(dataset: Any) -> Iterator[Stretch]:
+    return joined(_minari_episodes(dataset))
+
+
+def _minari_episodes(dataset: Any) -> Iterator[Stretch]:
     for episode in dataset.iterate_episodes():
         seen, count = episode.observations, len(episode.rewards)
         cut = np.array(episode.truncations, bool)

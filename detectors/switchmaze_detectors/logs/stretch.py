@@ -1,6 +1,8 @@
 """Consecutive steps of a log, as arrays."""
 
-from collections.abc import Iterator, Mapping, Sized
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,14 +46,27 @@ def stretches_of(given: Any, switched: Any) -> Iterator[Stretch]:
             raise ValueError(f"{name} has {max(lengths - {count})} steps, but reward has {count}")
     if np.size(given[2]) != count:
         raise ValueError(f"reward has the shape {np.shape(given[2])}; replay each copy by itself")
-    size = sum(getattr(part, "nbytes", 0) for part in parts_of(columns))
-    length = min(1 + MOST_BYTES * count // (size + 1), MOST_STEPS)
+    length = _most_steps(columns, count)
     for start in range(0, count, length):
         obs, action, reward, next_obs, *flags = at(columns, slice(start, start + length))
         flags = [None if each is None else np.ravel(each).astype(bool) for each in flags]
         if any(each is not None and len(each) != len(reward) for each in flags):
             raise ValueError("terminated, truncated and switched must each have one flag a step")
         yield Stretch(obs, action, np.ravel(reward), next_obs, *flags)
+
+
+def joined(stretches: Iterable[Stretch]) -> Iterator[Stretch]:
+    """Short stretches of like arrays, as longer ones."""
+    for form, alike in groupby(stretches, _form):
+        waiting, count = list[Stretch](), 0
+        for stretch in alike:
+            length = len(stretch.reward)
+            if waiting and (form is None or count + length > _most_steps(stretch, length)):
+                yield _concatenated(waiting)
+                waiting, count = [], 0
+            waiting.append(stretch)
+            count += length
+        yield _concatenated(waiting)
 
 
 def at(value: Any, time: Any) -> Any:
@@ -63,6 +78,10 @@ def at(value: Any, time: Any) -> Any:
             return tuple(at(part, time) for part in value)
         if value is None:
             return None
+        if hasattr(value, "to_numpy"):  # pandas would go by its labels
+            value = value.to_numpy()
+        elif isinstance(value, deque):
+            value = list(value)
     found = value[time]
     return found.item() if isinstance(found, np.generic) else found
 
@@ -73,6 +92,25 @@ def parts_of(value: Any) -> list[Any]:
         return [value]
     members = value.values() if isinstance(value, Mapping) else value
     return [part for member in members for part in parts_of(member)]
+
+
+def _most_steps(columns: Any, count: int) -> int:
+    size = sum(getattr(part, "nbytes", 0) for part in parts_of(columns))
+    return min(1 + MOST_BYTES * count // (size + 1), MOST_STEPS)
+
+
+def _form(stretch: Stretch) -> list[Any] | None:
+    """What stretches must share to be joined, or None if this one cannot be."""
+    if type(stretch.obs) is type(stretch.action) is type(stretch.next_obs) is np.ndarray:
+        return [(each.dtype, each.shape[1:]) for each in stretch if each is not None]
+    return None
+
+
+def _concatenated(stretches: list[Stretch]) -> Stretch:
+    if len(stretches) == 1:
+        return stretches[0]
+    columns = zip(*stretches, strict=True)
+    return Stretch._make(None if each[0] is None else np.concatenate(each) for each in columns)
 
 
 def _lengths(value: Any) -> set[int]:

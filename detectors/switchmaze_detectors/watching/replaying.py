@@ -15,8 +15,8 @@ from switchmaze_detectors.watching.recorder import Recorder, Skipped
 from switchmaze_detectors.watching.truth import Source
 
 _PROGRESS_STEPS = 4096
-#: A shorter stretch is quicker step by step.
-_FEWEST_PLAYED = 64
+#: Fewer steps in a row are quicker one by one.
+_FEWEST_PLAYED = 32
 
 
 def replay(
@@ -70,18 +70,19 @@ class _Replay:
 
     def take_stretch(self, stretch: Stretch) -> None:
         """Play it compiled where that gives the same, and else step by step."""
-        count = len(stretch.reward)
         if not self.recorder.steps:  # the first step starts the detectors
             self.take_steps(stretch.steps(0, 1))
-            stretch, count = Stretch(*at(stretch, slice(1, None))), count - 1
-        if count < _FEWEST_PLAYED or (player := self._loaded(stretch)) is None:
+            stretch = Stretch(*at(stretch, slice(1, None)))
+        count, start = len(stretch.reward), 0
+        # The steps that must go through `update`, and the end.
+        stops = {count}
+        if stretch.switched is not None:
+            stops.update(stretch.switched.nonzero()[0].tolist())
+        if count < _FEWEST_PLAYED * len(stops) or (player := self._loaded(stretch)) is None:
             self.take_steps(stretch.steps())
             return
-        switches = [] if stretch.switched is None else stretch.switched.nonzero()[0].tolist()
-        start = 0
-        for stop in sorted(
-            {*switches, *(step for step in player.checks() if 0 <= step < count), count}
-        ):
+        stops.update(step for step in player.checks() if 0 <= step < count)
+        for stop in sorted(stops):
             if start < stop:
                 self._record(stretch, start, player.play(start, stop), stop)
             self.take_steps(stretch.steps(stop, stop + 1))
