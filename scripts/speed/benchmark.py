@@ -7,6 +7,7 @@ JAX_PYTHON is the Python of an environment with jax and gymnax, which needs an o
 import sys
 from functools import partial
 
+import door_rows
 import feature_rows
 import peer_rows
 import sb3_rows
@@ -20,7 +21,7 @@ def main(jax_python: str, *chosen: str) -> None:
         "sb3": sb3_rows.rows,
         "sga": partial(peer_rows.compiled_sga, jax_python),
         "tabular": peer_rows.compiled_tabular,
-        "river": lambda: peer_rows.lone_detectors(feature_rows.recording(8)),
+        "doors": partial(door_rows.rows, jax_python),
     }
     features = {
         "envs": feature_rows.envs,
@@ -28,6 +29,7 @@ def main(jax_python: str, *chosen: str) -> None:
         "training": feature_rows.training,
         "detecting": feature_rows.detecting,
         "commands": feature_rows.commands,
+        "doors": door_rows.first_reproduce,
     }
     if unknown := {*chosen} - peers.keys() - features.keys():
         sys.exit(f"unknown section {unknown.pop()}; choose from {', '.join(peers | features)}")

@@ -14,13 +14,14 @@ import gymnasium as gym
 from gym_switchmaze import Settings, Transition, change_layout, random_layout, read_layout
 from switchmaze_agents import AGENTS, REACTIONS, SGA, train, train_many
 from switchmaze_detectors import DETECTORS, Auto, DetectorWrapper, StepAngle, score
-from timing import best_seconds, stepping, stepping_many
+from timing import best_seconds, feed, stepping, stepping_many
 
 #: What is measured, the two inputs, and the result on each.
 Feature = tuple[str, str, str, str]
 
 STEPS = 20_000
 MAZES = "8x8, 26x26"
+NOISE = {"slip": 0.1, "sensor_noise": 0.02}
 
 
 def maze(side: int) -> dict[str, Any]:
@@ -46,27 +47,32 @@ def times(what: str, inputs: str, runs: list[Callable[[], Any]], repeats: int = 
 
 
 def recording(side: int) -> list[tuple[Transition, Any]]:
+    return tape_of(make(side), SGA, STEPS)
+
+
+def tape_of(env: gym.Env, kind: Any, steps: int) -> list[tuple[Transition, Any]]:
+    """The arguments of each `update`, as an agent of that kind learns."""
+
     class Recorder(list):
         def update(self, *arguments: Any) -> None:
             self.append(arguments)
 
-    env, recorder = make(side), Recorder()
-    train(env, SGA(env.observation_space, env.action_space, seed=0), [recorder], steps=STEPS)
+    agent, recorder = kind(env.observation_space, env.action_space, seed=0), Recorder()
+    train(env, agent, [recorder], steps=steps, seed=0)
     return recorder
 
 
 def envs() -> Iterator[Feature]:
-    noise = {"slip": 0.1, "sensor_noise": 0.02}
     for what, keywords in {
         "": {},
-        ", noisy": noise,
+        ", noisy": NOISE,
         ", position": {"observation": "position"},
     }.items():
         runs = [stepping(make(side, **keywords), STEPS) for side in (8, 1024)]
         yield rates(f"`env.step`{what}", "8x8, 1024x1024", STEPS, runs)
     runs = [stepping(make(side, observation="grid"), STEPS) for side in (8, 26)]
     yield rates("`env.step`, grid", MAZES, STEPS, runs)
-    for what, keywords in {"noisy": noise, "same-step": {"autoreset_mode": "SameStep"}}.items():
+    for what, keywords in {"noisy": NOISE, "same-step": {"autoreset_mode": "SameStep"}}.items():
         vectors = [gym.make_vec("SwitchMaze-v0", n, **maze(8), **keywords) for n in (200, 2000)]
         runs = [stepping_many(each, each.num_envs, 400_000 // each.num_envs) for each in vectors]
         yield rates(f"`make_vec` steps, {what}", "200, 2,000 copies", 400_000, runs)
@@ -123,11 +129,6 @@ def training() -> Iterator[Feature]:
 
 
 def detecting() -> Iterator[Feature]:
-    def feed(kind: Any, transitions: list[Any]) -> None:
-        update = kind().update
-        for transition, weights in transitions:
-            update(transition, weights)
-
     recordings = [recording(side) for side in (8, 26)]
     for kind in (Auto, StepAngle):
         runs = [partial(feed, kind, each) for each in recordings]

@@ -15,7 +15,7 @@ from gym_switchmaze import Settings, Switching, Transition
 from gym_switchmaze.maze.geometry import BLOCKING_BIT, VIEWS
 from switchmaze_agents import SGA, QLearning, Sarsa, train_many
 from switchmaze_detectors import Auto, EpisodeAngle, EpisodeLength, StepAngle, WeightVariance
-from timing import Comparison, best_seconds, stepping, stepping_many
+from timing import Comparison, best_seconds, feed, stepping, stepping_many
 
 RUNS, STEPS = 100, 80_000  # about the paper's experiment
 VIEW_SPACES = gym.spaces.Box(0, 1, (8,)), gym.spaces.Discrete(4)
@@ -71,15 +71,18 @@ def compiled_sga(jax_python: str) -> Iterator[Comparison]:
     maze = Settings.of()
     paper = [EpisodeLength(), WeightVariance(), EpisodeAngle(), StepAngle()]
     alone, with_paper, with_auto = compiled_rates(maze, SGA(*VIEW_SPACES), [], paper, [Auto()])
-    views = np.array([VIEWS[layout.views.ravel()] for layout in maze.layouts])
+    yield "`train_many`, SGA", alone, "JAX jit + scan + vmap", jax_sga_rate(jax_python)
+    yield "`train_many`, SGA with methods 0-3", with_paper, "SGA alone", alone
+    yield "`train_many`, SGA with `auto`", with_auto, "SGA alone", alone
+
+
+def jax_sga_rate(jax_python: str) -> float:
+    views = np.array([VIEWS[layout.views.ravel()] for layout in Settings.of().layouts])
     free = 1 - views[..., BLOCKING_BIT].astype(np.int32)
     moves = np.arange(64, dtype=np.int32)[:, None] + free * np.array([-8, 8, -1, 1], np.int32)
     with tempfile.TemporaryDirectory() as folder:
         np.savez(tables := Path(folder, "tables.npz"), views=views, moves=moves, start=0, goal=63)
-        peer = jax_rate(jax_python, "sga", tables, RUNS, STEPS)
-    yield "`train_many`, SGA", alone, "JAX jit + scan + vmap", peer
-    yield "`train_many`, SGA with methods 0-3", with_paper, "SGA alone", alone
-    yield "`train_many`, SGA with `auto`", with_auto, "SGA alone", alone
+        return jax_rate(jax_python, "sga", tables, RUNS, STEPS)
 
 
 def compiled_rates(maze: Settings, agent: Any, *groups: list[Any]) -> list[float]:
@@ -125,11 +128,6 @@ def numpy_loop(steps: int, on_policy: bool) -> None:
 def lone_detectors(transitions: list[tuple[Transition, Any]]) -> Iterator[Comparison]:
     from river import drift
 
-    def ours() -> None:
-        update = Auto().update
-        for transition, weights in transitions:
-            update(transition, weights)
-
     def theirs(kind: Any) -> None:
         detector = kind()
         for transition, _ in transitions:
@@ -137,7 +135,9 @@ def lone_detectors(transitions: list[tuple[Transition, Any]]) -> Iterator[Compar
             detector.drift_detected  # noqa: B018  (a user must ask)
 
     kinds = drift.ADWIN, drift.PageHinkley
-    own, *peers = best_seconds(ours, *(partial(theirs, kind) for kind in kinds))
+    own, *peers = best_seconds(
+        partial(feed, Auto, transitions), *(partial(theirs, kind) for kind in kinds)
+    )
     for kind, peer in zip(kinds, peers, strict=True):
         count = len(transitions)
         yield "`Auto().update`", count / own, f"river {kind.__name__} on the reward", count / peer

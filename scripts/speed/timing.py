@@ -22,6 +22,13 @@ def best_seconds(
     return seconds[1:].min(axis=0).tolist()
 
 
+def feed(kind: Any, transitions: list[Any]) -> None:
+    """Recorded steps, through a new detector's `update`."""
+    update = kind().update
+    for transition, weights in transitions:
+        update(transition, weights)
+
+
 def stepping(env: Any, steps: int, choices: int = 4) -> Callable[[], None]:
     """A run of random actions through a single env, with resets."""
     actions = np.random.default_rng(0).integers(choices, size=steps).tolist()
