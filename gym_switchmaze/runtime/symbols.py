@@ -12,8 +12,8 @@ from gym_switchmaze.rules import Array
 SYMBOL_BITS = 62
 _LOWEST, _LIMIT = -(2**SYMBOL_BITS), 2**SYMBOL_BITS
 _ARRAY = np.ndarray  # NumPy is slow to look in, as it has a `__getattr__`
-#: The symbols of arrays met lately, by dtype and bytes; at most this many, of at most this size.
-_known: dict[np.dtype, dict[bytes, int]] = {}
+#: The symbols of arrays met lately, by axes, dtype and bytes: so many, of at most this size.
+_known: dict[int, dict[np.dtype, dict[bytes, int]]] = {}
 _MOST_KNOWN, _MOST_BYTES = 4096, 2048
 
 
@@ -49,9 +49,9 @@ def symbol_of(obs: Any) -> int:
     kind = type(obs)
     if kind is int and _LOWEST <= obs < _LIMIT:
         return obs
-    if kind is _ARRAY and obs.ndim:
+    if kind is _ARRAY:
         try:
-            return _known[obs.dtype][obs.tobytes()]
+            return _known[obs.ndim][obs.dtype][obs.tobytes()]
         except KeyError:
             pass
         return _remembered(obs)
@@ -75,7 +75,7 @@ def are_symbols(values: Any) -> bool:
 def _remembered(values: Array) -> int:
     symbol = _array_symbol(values)
     if values.nbytes <= _MOST_BYTES and not values.dtype.hasobject:
-        known = _known.setdefault(values.dtype, {})
+        known = _known.setdefault(values.ndim, {}).setdefault(values.dtype, {})
         if len(known) >= _MOST_KNOWN:
             known.clear()
         known[values.tobytes()] = symbol
