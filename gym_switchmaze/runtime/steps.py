@@ -13,6 +13,7 @@ SYMBOLS = "obs", "action", "next_obs"
 ALARMS = "alarm", "alarm_count"
 FIGURES = "statistic", "threshold"
 REWRITES = "rewrite", "rewrite_count"
+BOOSTS = "extra_learning", "extra_exploration"
 
 
 @rule
@@ -35,6 +36,8 @@ class Steps(NamedTuple):
     threshold: PerLane
     rewrite_count: Array  # [0]: in how many lanes a reaction is replacing the weights
     rewrite: PerLane
+    extra_learning: PerLane  # a reaction asks for 1 + this times the learning rate
+    extra_exploration: PerLane  # and for this share of the way to acting at random
     switched: PerLane  # GROUND TRUTH, for a detector with `sees_switches`
 
     @classmethod
@@ -47,7 +50,7 @@ class Steps(NamedTuple):
         fields |= {name: np.zeros(lanes, bool) for name in flags}
         fields |= {"active": np.array([lanes]), "reward": np.zeros(lanes), "weights": weights}
         fields |= {"statistic": np.zeros(lanes), "threshold": np.full(lanes, np.inf)}
-        return cls(**fields)
+        return cls(**fields | {name: np.zeros(lanes) for name in BOOSTS})
 
     def episode_length(self, lane: int) -> int:
         return self.time[lane] - self.episode_start[lane]
