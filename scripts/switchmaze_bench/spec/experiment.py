@@ -207,4 +207,4 @@ def _check_listeners(experiment: Experiment, world: World) -> None:
     for choice in experiment.reactions:
         if isinstance(reaction := choice.reaction(0), Reaction):
             with at(choice.label):
-                reaction.update(step, 0, SimpleNamespace(weights=[0.0]))
+                reaction.update(step, 0, SimpleNamespace(weights=[0.0], boost=lambda *_: None))
