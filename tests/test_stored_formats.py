@@ -9,13 +9,21 @@ import numpy as np
 import pytest
 
 from gym_switchmaze import read_layout
-from switchmaze_agents import Agent, Reaction, train
+from switchmaze_agents import SGA, Agent, Reaction, train
 from switchmaze_agents.generalize import Planner
 from switchmaze_bench import Results, report, run
 from switchmaze_detectors import Detector
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
 EXPECTED = json.loads((FORMAT_1 / "expected.json").read_text())
+
+
+class AtOnce:
+    seen = 0
+
+    def update(self, transition, weights):
+        self.seen += 1
+        return self.seen == 1
 
 
 def go_on(agent, detectors=(), reaction=None):
@@ -37,6 +45,9 @@ def test_detectors_and_a_reaction_continue():
     watched = go_on(agent, detectors, recall)
     # These two are migrated to a newer method, which need not alarm on the very same steps.
     migrated = {name: watched[name] for name in ("surprise", "auto")}
+    # Late in the run `recall` now restarts the stuck agent, which these two see as a change.
+    for name in "step-angle", "step-angle-linear":
+        watched[name] = [step for step in watched[name] if step < 1200]
     assert watched == EXPECTED["watched"] | migrated
     assert all(100 < alarms[0] <= 400 for alarms in migrated.values())
 
@@ -49,6 +60,29 @@ def test_a_migrated_detector_keeps_its_counts_and_stays_quiet_in_its_maze(name):
     env = gym.make("SwitchMaze-v0", scenario="blocking", switch_at=[])
     history = train(env, Agent.load(FORMAT_1 / "sga.npz"), [detector], steps=20_000, seed=1)
     assert history.alarms[name].steps.tolist() == []
+
+
+@pytest.mark.parametrize(("start_at", "worlds"), [(0, 1), (1000, 2)])
+def test_a_migrated_recall_knows_its_maze_from_another(start_at, worlds, tmp_path):
+    Reaction.load(FORMAT_1 / "recall.npz").save(tmp_path / "resaved.npz")
+    recall = Reaction.load(tmp_path / "resaved.npz")
+    env = gym.make("SwitchMaze-v0", scenario="blocking", start_at=start_at)
+    train(env, Agent.load(FORMAT_1 / "sga.npz"), [AtOnce()], steps=500, seed=1, reaction=recall)
+    assert recall.label == "recall" and recall._state.library.known[0] == worlds
+
+
+def test_a_migrated_recall_keeps_its_counts_and_policies(tmp_path):
+    stored = dict(np.load(FORMAT_1 / "recall.npz"))
+    stored["policies"] = np.arange(7 * 32.0).reshape(1, 7, 32)
+    np.savez(tmp_path / "recall.npz", **stored)
+    recall = Reaction.load(tmp_path / "recall.npz")
+    env = gym.make("SwitchMaze-v0", scenario="blocking", switch_at=[])
+    still = SGA(env.observation_space, env.action_space, alpha=0, seed=0)
+    train(env, still, steps=20_000, seed=1, reaction=recall)
+    assert (recall._state.library.policies == stored["policies"]).all()
+    # All 8,000 stored steps and the new ones, but for the latest 128, which wait.
+    contexts = recall._state.contexts
+    assert contexts.situations.sum() == contexts.outcomes.sum() == 8000 + 20_000 - 128
 
 
 def test_a_planner_solves():

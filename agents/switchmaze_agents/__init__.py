@@ -6,7 +6,8 @@ from switchmaze_agents.dyna import DynaQ, DynaQPlus
 from switchmaze_agents.mapper import Mapper
 from switchmaze_agents.policy_search import PolicySearch
 from switchmaze_agents.random_agent import RandomAgent
-from switchmaze_agents.reactions.reaction import Reaction
+from switchmaze_agents.reactions.boost import Boost
+from switchmaze_agents.reactions.reaction import AnyReaction, Reaction
 from switchmaze_agents.reactions.recall import Recall
 from switchmaze_agents.reactions.shrink import Reset, Shrink
 from switchmaze_agents.sga import SGA
@@ -18,7 +19,7 @@ from switchmaze_agents.training.plain_loop import train
 AGENTS: dict[str, type[Agent]] = {
     kind.name: kind for kind in (SGA, Sarsa, QLearning, DynaQ, DynaQPlus, Mapper, RandomAgent)
 }
-REACTIONS: dict[str, type[Reaction]] = {kind.name: kind for kind in (Reset, Shrink, Recall)}
+REACTIONS: dict[str, type[Reaction]] = {kind.name: kind for kind in (Reset, Shrink, Boost, Recall)}
 
 __all__ = [
     "AGENTS",
@@ -26,6 +27,8 @@ __all__ = [
     "SGA",
     "Agent",
     "AnyAgent",
+    "AnyReaction",
+    "Boost",
     "DynaQ",
     "DynaQPlus",
     "Mapper",

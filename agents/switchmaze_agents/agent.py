@@ -15,7 +15,7 @@ from gym_switchmaze.runtime.linking import Access, is_users
 from gym_switchmaze.runtime.part import Part
 from gym_switchmaze.runtime.rng import Purpose, stream
 from gym_switchmaze.runtime.states import check_state
-from gym_switchmaze.runtime.steps import CLOCK, OUTCOME, SYMBOLS
+from gym_switchmaze.runtime.steps import BOOSTS, CLOCK, OUTCOME, SYMBOLS
 from gym_switchmaze.runtime.symbols import symbol_of
 from switchmaze_agents.spaces import described, from_description, is_binary
 
@@ -84,6 +84,8 @@ class Agent(Part):
     _looks_ahead: ClassVar[bool] = True
     #: The maze's observation kinds on which the compiled loop can run this agent.
     compiled_observations: ClassVar[tuple[str, ...]] = ("local", "position")
+    #: Whether its rules heed `steps.extra_learning` and `steps.extra_exploration`.
+    boostable: ClassVar[bool] = False
 
     observation_space: spaces.Space = field(repr=False)
     action_space: spaces.Space = field(repr=False)
@@ -165,6 +167,15 @@ class Agent(Part):
         learn = self._calls[self._rules[1]]
         self._inbox.feed(learn, symbol, index, reward, next_symbol, terminated, truncated)
 
+    def boost(self, learning: float, exploration: float) -> None:
+        """Until the next call, learn `learning` times as fast, and explore more: from 0 to 1."""
+        if not self.boostable:
+            raise ValueError(f"{self.label} has no learning rate or exploration to boost")
+        if self._state is None:
+            self._start()
+        self._steps.extra_learning[0] = checks.real("learning", learning, 0) - 1
+        self._steps.extra_exploration[0] = checks.real("exploration", exploration, 0, 1)
+
     @property
     def weights(self) -> Array:
         """A copy of the weights. Assign to this to replace them."""
@@ -191,7 +202,7 @@ class Agent(Part):
         return symbol_of(obs) if self._reads_symbols else 0
 
     def _access(self, rule_name: str) -> Access:
-        own = (*CLOCK, "weights")
+        own = (*CLOCK, *BOOSTS, "weights")
         if rule_name == "forget":
             return Access(("active", "time", "weights", "rewrite"))
         if rule_name.startswith("act"):
@@ -236,6 +247,8 @@ class Agent(Part):
             holds_setting = array_name.split(".")[-1] == name or not np.array_equal(fresh, target)
             if not holds_setting:
                 target[...] = learned
+        for field_name in BOOSTS:
+            getattr(new._steps, field_name)[:] = getattr(self._steps, field_name)
         vars(self).update(vars(new))
 
     def _start(self) -> None:

@@ -49,7 +49,7 @@ class DynaState(NamedTuple):
         # Lanes innermost: their chains of table look-ups overlap.
         for _ in range(self.planning_steps):
             for lane in range(steps.active[0]):
-                self.plan(lane)
+                self.plan(steps, lane)
 
     def remember(self, lane: int, pair: int, next_state: int, reward: float, time: int) -> None:
         if self.next_state[lane, pair] == UNKNOWN:
@@ -59,7 +59,7 @@ class DynaState(NamedTuple):
         self.reward[lane, pair] = reward
         self.tried_at[lane, pair] = time
 
-    def plan(self, lane: int) -> None:
+    def plan(self, steps: Steps, lane: int) -> None:
         pair = self.known[lane, int(uniform(self.stream, lane) * self.known_count[lane])]
         reward = self.reward[lane, pair]
         if self.kappa:
@@ -67,7 +67,7 @@ class DynaState(NamedTuple):
         next_state = self.next_state[lane, pair]
         future = 0.0 if next_state == TERMINAL else self.table.best(lane, next_state)
         state, action = divmod(pair, self.table.values.shape[1])
-        self.table.move_toward(lane, state, action, reward, future)
+        self.table.move_toward(steps, lane, state, action, reward, future)
 
     def forget(self, steps: Steps) -> None:
         """Drop the model, or planning would restore the values that were just replaced."""

@@ -75,6 +75,7 @@ class PolicySearch:
         self._sums, self._count = np.zeros((2, inputs)), 0
         self._mean, self._scale = np.zeros(inputs), np.ones(inputs)
         self.weights = np.zeros((outputs, inputs))
+        self.boost(1.0, 0.0)
 
     @property
     def weights(self) -> Array:
@@ -88,11 +89,15 @@ class PolicySearch:
         self._returns: list[float] = []
         self._begin_trial()
 
+    def boost(self, learning: float, exploration: float) -> None:
+        """Until the next call, take steps `learning` times as long, and add to the noise."""
+        self._pace, self._extra_noise = learning, exploration
+
     def act(self, obs: Any) -> Any:
         flat = obs if isinstance(self.observation_space, spaces.Box) else self._flattened(obs)
         self._seen.append(inputs := np.array(flat, np.float64).ravel())
         scores = self._policy @ (inputs - self._mean)
-        scores += self._rng.normal(0, self.noise, len(scores))
+        scores += self._rng.normal(0, self.noise + self._extra_noise, len(scores))
         space: Any = self.action_space
         if self._discrete:
             return int(scores.argmax() + space.start)
@@ -126,4 +131,4 @@ class PolicySearch:
         self._scale = np.where(deviations > 1e-8, deviations, 1)
         returns = np.reshape(self._returns, (-1, 2))
         gains = (returns[:, 0] - returns[:, 1]) / (self.directions * returns.std() or 1)
-        self.weights = self._weights + self.alpha * np.tensordot(gains, self._tried, 1)
+        self.weights = self._weights + self._pace * self.alpha * np.tensordot(gains, self._tried, 1)

@@ -79,7 +79,7 @@ class SGAState(NamedTuple):
                 logit = 0.0
                 for i in range(len(net.inputs)):
                     logit += net.inputs[i, lane] * net.weights[i, j, lane]
-                net.outputs[j, lane] = logit
+                net.outputs[j, lane] = logit * (1 - steps.extra_exploration[lane])
         for lane in range(self.width(steps)):
             total = 0.0
             for j in range(len(net.outputs)):
@@ -91,7 +91,8 @@ class SGAState(NamedTuple):
         """Learn from the inputs last evaluated."""
         net = self.net[0]
         for lane in range(self.width(steps)):
-            net.rate[lane] = self.alpha * (steps.reward[lane] - self.baseline)
+            alpha = self.alpha * (1 + steps.extra_learning[lane])
+            net.rate[lane] = alpha * (steps.reward[lane] - self.baseline)
             share = 1.0 / net.total[lane]
             for j in range(len(net.outputs)):
                 # Equation 7, simplified: e_ij = x_i (1 - f_j) ([j = a] - f_j / F).
@@ -164,6 +165,7 @@ class SGA(Agent):
 
     name = "sga"
     compiled_observations = ("local",)
+    boostable = True
     _rules = ("act_on_inputs", "learn_from_inputs")
     _looks_ahead = False
 

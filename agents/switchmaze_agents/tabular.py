@@ -36,25 +36,29 @@ class Table(NamedTuple):
             best = max(best, self.values[state, action, lane])
         return best
 
-    def choose(self, lane: int, state: int, draw: float) -> int:
+    def choose(self, steps: Steps, lane: int, state: int, draw: float) -> int:
         """The ε-greedy action for a uniform `draw`, which also breaks ties."""
         actions = self.values.shape[1]
-        if draw < self.epsilon:
-            return min(int(draw / self.epsilon * actions), actions - 1)
+        epsilon = self.epsilon + (1 - self.epsilon) * steps.extra_exploration[lane]
+        if draw < epsilon:
+            return min(int(draw / epsilon * actions), actions - 1)
         best = self.best(lane, state)
         ties = 0
         for action in range(actions):
             ties += self.values[state, action, lane] == best
-        skip = min(int((draw - self.epsilon) / (1 - self.epsilon) * ties), ties - 1)
+        skip = min(int((draw - epsilon) / (1 - epsilon) * ties), ties - 1)
         chosen = 0
         for action in range(actions - 1):
             skip -= self.values[state, action, lane] == best
             chosen += skip >= 0
         return chosen
 
-    def move_toward(self, lane: int, state: int, action: int, reward: float, future: float) -> None:
+    def move_toward(
+        self, steps: Steps, lane: int, state: int, action: int, reward: float, future: float
+    ) -> None:
         error = reward + self.gamma * future - self.values[state, action, lane]
-        self.values[state, action, lane] += self.alpha[lane] * error
+        alpha = min(self.alpha[lane] * (1 + steps.extra_learning[lane]), 1.0)
+        self.values[state, action, lane] += alpha * error
 
     def decay_alpha(self, steps: Steps) -> None:
         if self.alpha_decay < 1:
@@ -64,13 +68,15 @@ class Table(NamedTuple):
 
     def act_with(self, steps: Steps, streams: Array) -> None:
         for lane in range(steps.active[0]):
-            steps.action[lane] = self.choose(lane, steps.obs[lane], uniform(streams, lane))
+            steps.action[lane] = self.choose(steps, lane, steps.obs[lane], uniform(streams, lane))
 
     def q_learn(self, steps: Steps) -> None:
         for lane in range(steps.active[0]):
             # A truncated episode could have gone on, so only termination ends the future.
             future = 0.0 if steps.terminated[lane] else self.best(lane, steps.next_obs[lane])
-            self.move_toward(lane, steps.obs[lane], steps.action[lane], steps.reward[lane], future)
+            self.move_toward(
+                steps, lane, steps.obs[lane], steps.action[lane], steps.reward[lane], future
+            )
         self.decay_alpha(steps)
 
 
@@ -103,7 +109,9 @@ class SarsaState(NamedTuple):
             if self.planned_state[lane] == state:
                 steps.action[lane] = self.planned_action[lane]
             else:
-                steps.action[lane] = self.table.choose(lane, state, uniform(self.stream, lane))
+                steps.action[lane] = self.table.choose(
+                    steps, lane, state, uniform(self.stream, lane)
+                )
             self.planned_state[lane] = NOTHING
 
     def learn(self, steps: Steps) -> None:
@@ -111,12 +119,12 @@ class SarsaState(NamedTuple):
             future = 0.0
             if not steps.terminated[lane]:
                 state = steps.next_obs[lane]
-                action = self.table.choose(lane, state, uniform(self.stream, lane))
+                action = self.table.choose(steps, lane, state, uniform(self.stream, lane))
                 future = self.table.values[state, action, lane]
                 self.planned_state[lane] = NOTHING if steps.truncated[lane] else state
                 self.planned_action[lane] = action
             self.table.move_toward(
-                lane, steps.obs[lane], steps.action[lane], steps.reward[lane], future
+                steps, lane, steps.obs[lane], steps.action[lane], steps.reward[lane], future
             )
         self.table.decay_alpha(steps)
 
@@ -133,6 +141,8 @@ class TabularAgent(Agent):
     A state is a Discrete observation, a tuple or dict of them, or zeros and ones read as bits.
     After each episode the step size `alpha` is multiplied by `alpha_decay`.
     """
+
+    boostable = True
 
     alpha: float = 0.1
     gamma: float = 0.95

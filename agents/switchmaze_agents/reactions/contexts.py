@@ -1,8 +1,8 @@
 """Recognises a world that has been met before, by how well each remembered one predicts it.
 
 A *context* is a table of how often each (observation, action) led to each outcome, and what
-that paid. Transitions are hashed into tables of fixed size, and the last context collects the
-evidence under trial.
+that paid. Transitions are told apart as `auto` does it, and hashed into tables of fixed size. The
+last context collects the evidence under trial.
 """
 
 import math
@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gym_switchmaze.rules import PerLane, rule
-from gym_switchmaze.runtime.rng import MASK, scramble
 from gym_switchmaze.runtime.steps import Steps
+from switchmaze_detectors.discrete.model import keys_of
 
 CELLS = 8192
 MOST_COUNT = 30_000  # two counts add up within 16 bits
@@ -22,13 +22,16 @@ LEAST_CHANCE = 0.003
 PRIOR_TRIES = 16.0
 #: An outcome that the trial expects this many times more than a context does contradicts it.
 CONTRADICTING_ODDS = 15.0
+#: A context contradicted this often in a trial is not the present world.
+MOST_CONTRADICTIONS = 3
+#: Nor is one whose odds and rewards fit this many nats worse than the trial's own.
+MOST_MISFIT = 10.0
 
 
 @rule
 def cells_of(steps: Steps, lane: int) -> tuple[int, int]:
     """The table cells of a lane's (observation, action), and of its whole transition."""
-    situation = scramble((scramble(steps.obs[lane] & MASK) + steps.action[lane] + 1) & MASK)
-    outcome = scramble((situation + 2 * steps.next_obs[lane] + steps.terminated[lane]) & MASK)
+    situation, outcome = keys_of(steps, lane)
     return situation % CELLS, outcome % CELLS
 
 
@@ -40,13 +43,15 @@ class Contexts(NamedTuple):
     contradictions: PerLane
     misfit: PerLane  # [lane, context]: nats by which the trial's own odds and rewards fit better
     paid: PerLane  # [lane, cell, context] = rewards counted, their sum, and that of their squares
+    overwritten: PerLane  # [lane, context]: whether it has ever been
 
     @classmethod
     def allocate(cls, lanes: int, capacity: int) -> "Contexts":
         situations, outcomes = np.zeros((2, lanes, CELLS, capacity + 1), np.uint16)
         surprise, contradictions, misfit = np.zeros((3, lanes, capacity))
         paid = np.zeros((lanes, CELLS, capacity + 1, 3), np.float32)
-        return cls(situations, outcomes, surprise, contradictions, misfit, paid)
+        overwritten = np.zeros((lanes, capacity + 1), bool)
+        return cls(situations, outcomes, surprise, contradictions, misfit, paid, overwritten)
 
     def tally(self, lane: int, context: int, situation: int, outcome: int, reward: float) -> None:
         counts = self.situations[lane, situation, context], self.outcomes[lane, outcome, context]
@@ -98,8 +103,15 @@ class Contexts(NamedTuple):
                 self.misfit[lane, context] += nats - own_nats
         self.tally(lane, trial, situation, outcome, reward)
 
+    def is_contradicted(self, lane: int, context: int) -> bool:
+        return self.contradictions[lane, context] > MOST_CONTRADICTIONS
+
+    def differs(self, lane: int, context: int) -> bool:
+        return self.is_contradicted(lane, context) or self.misfit[lane, context] > MOST_MISFIT
+
     def file_trial(self, lane: int, context: int, overwrite: bool) -> None:
         """Move the trial's counts into a context, ready for the next trial."""
+        self.overwritten[lane, context] |= overwrite
         trial = self.surprise.shape[1]
         for counts in (self.situations, self.outcomes):
             for cell in range(CELLS):

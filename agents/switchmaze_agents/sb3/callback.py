@@ -6,11 +6,12 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from gym_switchmaze.rules import Array
 from gym_switchmaze.runtime.part import label_of
-from switchmaze_agents.reactions.reaction import Reaction
+from switchmaze_agents.reactions.reaction import AnyReaction, Reaction, checked_reaction, notify
 from switchmaze_agents.sb3.policy import PolicyAgent
 from switchmaze_agents.sb3.tap import Tap
 from switchmaze_agents.sb3.updates import UpdateFeed
 from switchmaze_detectors import AnyDetector, History
+from switchmaze_detectors.watching.feeds import VectorStep
 from switchmaze_detectors.watching.history import distinct_labels
 from switchmaze_detectors.watching.ownership import checked_detectors
 from switchmaze_detectors.watching.recorder import Recorder
@@ -29,7 +30,7 @@ class DetectorCallback(BaseCallback):
     on_alarm
         Called with the detector's label and the timestep, for each alarm.
     reaction
-        Such as `Recall()`. It treats the policy's parameters as the agent's weights.
+        Such as `Recall()`, or your own. The policy's parameters are the agent's weights.
     trace
         Whether `history` keeps the detectors' statistics, for `plot`.
 
@@ -51,17 +52,15 @@ class DetectorCallback(BaseCallback):
         self,
         detectors: Sequence[AnyDetector],
         on_alarm: Callable[[str, int], None] | None = None,
-        reaction: Reaction | None = None,
+        reaction: AnyReaction | None = None,
         *,
         trace: bool = False,
     ) -> None:
         super().__init__()
         if on_alarm is not None and not callable(on_alarm):
             raise TypeError(f"on_alarm must be a function of (label, timestep); got {on_alarm!r}")
-        if reaction is not None and (isinstance(reaction, type) or not hasattr(reaction, "start")):
-            raise TypeError(f"a reaction is an object such as Reset(); got {reaction!r}")
         self.detectors = checked_detectors(detectors)
-        self.on_alarm, self.reaction, self._trace = on_alarm, reaction, trace
+        self.on_alarm, self.reaction, self._trace = on_alarm, checked_reaction(reaction), trace
         self._labels = distinct_labels(self.detectors)
         self._count = 0  # copies; known at the first `learn`
         self._left_at: tuple[Tap, int] | None = None
@@ -115,11 +114,13 @@ class DetectorCallback(BaseCallback):
             anew = not self.model.num_timesteps  # otherwise the env's last reset is old news
             infos = core.reset_infos if anew else [{}] * self._count
             recorder.begin(tap.sources(), infos, seeded=anew and not self._updates)
-        if self.reaction is not None and not recorder.steps:
+        if isinstance(self.reaction, Reaction) and not recorder.steps:
             self.reaction.start(self._agent.untrained())
+        notify(self.reaction, "start", self._agent)
         self._learning = True
 
     def _on_rollout_start(self) -> None:
+        self._agent.booster.after_update()
         self._see_update()
         self._tap.check_no_setting_was_lost()
         self._recorder.check_settings()
@@ -129,9 +130,7 @@ class DetectorCallback(BaseCallback):
         for label, age in self._recorder.step_all(step, self._weights).items():
             self._announce(label, age)
         if self.reaction is not None:
-            age, self._change_age = self._change_age, 0
-            if self.reaction.update(step.transition(0), age, self._agent):
-                self._weights = self._read_weights()
+            self._react(step)
         if not step.quiet:
             self.logger.record("switchmaze/switches", len(self._recorder.switches.groups))
         return True
@@ -139,10 +138,14 @@ class DetectorCallback(BaseCallback):
     def _on_rollout_end(self) -> None:
         if self.on_alarm is not None or self.reaction is not None:
             self._agent.keep_learning_rate()
+        self._agent.booster.before_update()
         self._log()
 
     def _on_training_end(self) -> None:
+        self._agent.booster.after_update()
         self._see_update()
+        notify(self.reaction, "stop", self._agent)
+        self._agent.boost(1.0, 0.0)
         self._on_rollout_end()
         self._recorder.settle(self._tap.sources())
         self._left_at, self._learning = (self._tap, self._tap.calls), False
@@ -159,6 +162,18 @@ class DetectorCallback(BaseCallback):
         self._uses_weights = self._recorder.uses_weights or bool(self._update_feeds)
         self._announced = dict.fromkeys(self._labels, 0)
         self._count = count
+
+    def _react(self, step: VectorStep) -> None:
+        reaction, agent, rewrites = self.reaction, self._agent, self._agent.rewrites
+        age, self._change_age = self._change_age, 0
+        if getattr(reaction, "pools_copies", False):
+            transitions = [step.transition(copy) for copy in range(self._count)]
+            reaction.update_copies(transitions, age, agent)
+        else:
+            with agent.keeping_exploration():
+                reaction.update(step.transition(0), age, agent)
+        if agent.rewrites != rewrites:
+            self._weights = self._read_weights()
 
     def _read_weights(self) -> Array | None:
         return self._agent.weights if self._uses_weights else None

@@ -11,8 +11,12 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.utils import ConstantSchedule
 
 from gym_switchmaze.rules import Array
+from switchmaze_agents.reactions.remedy import DEEP
+from switchmaze_agents.sb3.boosting import Booster
 
 _TARGET = "_target."  # as in DQN's q_net_target.* and SAC's critic_target.*
+#: A policy is not stuck until it has had this many rollouts.
+LEAST_ROLLOUTS = 3
 
 
 class PolicyAgent:
@@ -33,7 +37,17 @@ class PolicyAgent:
             each.optimizer for each in owners if getattr(each, "optimizer", None)
         ]
         self._assigned: Array | None = None
+        self.rewrites = 0
         self.note_learning_rate()
+        self.booster = Booster(model)
+        #: What `recall` asks of an agent. On-policy, one update needs a whole rollout.
+        self.env_copies = model.n_envs
+        rollout = model.n_envs * getattr(model, "n_steps", 0)
+        self.remedy = DEEP._replace(least_wait=max(DEEP.least_wait, LEAST_ROLLOUTS * rollout))
+
+    def boost(self, learning: float, exploration: float) -> None:
+        """Until the next call, learn `learning` times as fast, and explore more: from 0 to 1."""
+        self.booster.set(learning, exploration)
 
     @property
     def weights(self) -> Array:
@@ -51,6 +65,7 @@ class PolicyAgent:
                 parameter.copy_(values.view_as(parameter))
             for target, source in self._targets:
                 target.copy_(source)
+        self.rewrites += 1
         for optimizer in self._optimizers:
             optimizer.state.clear()
         if isinstance(self.model, OnPolicyAlgorithm):

@@ -17,7 +17,7 @@ from stable_baselines3.common.noise import NormalActionNoise
 from gym_switchmaze import MAX_EPISODE_STEPS, Settings
 from gym_switchmaze.runtime import checks
 from gym_switchmaze.switching.recipe import EnvRecipe
-from switchmaze_agents.reactions.reaction import Reaction
+from switchmaze_agents.reactions.reaction import AnyReaction
 from switchmaze_agents.sb3.callback import DetectorCallback
 from switchmaze_agents.sb3.other_envs import copies_of
 from switchmaze_agents.sb3.vec_env import SwitchMazeVecEnv
@@ -58,7 +58,7 @@ def train_sb3(
     seed: int,
     episodes: int | None = None,
     steps: int | None = None,
-    reaction: Reaction | None = None,
+    reaction: AnyReaction | None = None,
     max_episode_steps: int = MAX_EPISODE_STEPS,
     stop_at: int | None = None,
     **hyperparameters: Any,

@@ -51,6 +51,7 @@ class Recipe:
         if self.reaction is not None:
             states.append(self.reaction.fresh_state(lanes, len(weights)))
             self.reaction.fit(states[-1], self.agent)
+            self.reaction.adapt(states[-1], self.agent)
         return states, weights
 
 

@@ -11,7 +11,7 @@ from gym_switchmaze.runtime import checks
 from gym_switchmaze.runtime.part import label_of
 from gym_switchmaze.runtime.symbols import owned
 from switchmaze_agents.agent import AnyAgent
-from switchmaze_agents.reactions.reaction import Reaction
+from switchmaze_agents.reactions.reaction import AnyReaction, checked_reaction, notify
 from switchmaze_detectors import AnyDetector, History
 from switchmaze_detectors.logs.writing import LogWriter
 from switchmaze_detectors.watching.history import Past
@@ -30,7 +30,7 @@ def train(
     episodes: int | None = None,
     steps: int | None = None,
     seed: int | None = None,
-    reaction: Reaction | None = None,
+    reaction: AnyReaction | None = None,
     on_alarm: Callable[[str, int], None] | None = None,
     trace: bool = False,
     log: str | os.PathLike[str] | None = None,
@@ -43,12 +43,11 @@ def train(
     """
     episodes, steps = run_limits(episodes, steps)
     with nullcontext() if log is None else closing(LogWriter(log)) as writer:
-        recorder = Recorder(detectors, reaction=reaction, trace=trace, log=writer)
+        recorder = Recorder(detectors, reaction=checked_reaction(reaction), trace=trace, log=writer)
         obs, info = env.reset(seed=seed)
         recorder.begin([Source.of(env)], [info], seeded=seed is not None)
         past = _past_of(env) if seed is None else None
-        if reaction is not None:
-            reaction.start(agent)
+        notify(reaction, "start", agent)
         obs, weights = owned(obs), None
         while True:
             action = agent.act(obs)
@@ -72,6 +71,7 @@ def train(
                 next_obs = owned(next_obs)
                 recorder.reset(info)
             obs = next_obs
+    notify(reaction, "stop", agent)
     recorder.settle([Source.of(env)])
     (history,) = recorder.histories(seed=seed, agent=label_of(agent))
     if past is not None:

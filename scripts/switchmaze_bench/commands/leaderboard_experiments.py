@@ -73,7 +73,7 @@ def with_defaults() -> Experiments:
             ],
             "agents": ["sga", Q_ON_POSITION],
             "detectors": ["auto", "oracle"],
-            "reactions": ["none", "reset", "shrink", "recall"],
+            "reactions": ["none", "reset", "shrink", "boost", "recall"],
         },
         "agents": {
             "runs": 40,

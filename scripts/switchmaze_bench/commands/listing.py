@@ -48,7 +48,7 @@ def list_parts() -> None:
         | dict.fromkeys(SB3_AGENTS, "From Stable-Baselines3.")
         | own,
         "Detectors": described(DETECTORS) | {f"{RIVER}Class": "From river.drift."} | own,
-        "Reactions": {NO_REACTION: "Ignores alarms."} | described(REACTIONS),
+        "Reactions": {NO_REACTION: "Ignores alarms."} | described(REACTIONS) | own,
     }
     _print(sections)
 

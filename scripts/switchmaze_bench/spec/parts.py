@@ -14,6 +14,7 @@ import gymnasium as gym
 
 from gym_switchmaze.runtime import checks
 from switchmaze_agents import AGENTS, REACTIONS, PolicySearch, QLearning
+from switchmaze_agents.reactions.reaction import checked_reaction
 from switchmaze_agents.spaces import is_binary, state_count
 from switchmaze_detectors import DETECTORS
 from switchmaze_detectors.river_adapter import River, river_class
@@ -60,7 +61,8 @@ class Choice:
 
     def reaction(self, seed: int) -> Any:
         if self.name != NO_REACTION:
-            return self._build(self._class("reaction", REACTIONS, NO_REACTION), seed)
+            kind = self._class("reaction", REACTIONS, NO_REACTION)
+            return checked_reaction(self._build(kind, seed))
         for key in self.parameters:
             raise ValueError(f"unknown parameter {key!r}; {NO_REACTION} takes none")
         return None
