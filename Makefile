@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: reproduce test lint speed leaderboard contest ablation
+.PHONY: reproduce test lint speed leaderboard contest ablation recovery
 
 reproduce: .venv/installed
 	.venv/bin/switchmaze reproduce
@@ -24,6 +24,9 @@ contest: .venv-dev/installed
 
 ablation: .venv-dev/installed
 	.venv-dev/bin/python -m switchmaze_bench.commands.ablation
+
+recovery: .venv-dev/installed
+	.venv-dev/bin/python -m switchmaze_bench.commands.recovery
 
 .venv/installed: setup.cfg
 	$(PYTHON) -m venv .venv
