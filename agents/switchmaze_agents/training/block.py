@@ -9,17 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gym_switchmaze import Layout, Settings
-from gym_switchmaze.engine.building import EVENTS_PER_STEP, build_world, seed_noise
+from gym_switchmaze.engine.building import build_world, seed_noise
 from gym_switchmaze.engine.events import ALARM, EPISODE, SWITCH, drain, switches_in
 from gym_switchmaze.maze.geometry import MOVES
 from gym_switchmaze.rules import Array, lane_arrays
 from gym_switchmaze.runtime.compiler import Pinned, bind
-from gym_switchmaze.runtime.linking import Link
 from gym_switchmaze.runtime.part import label_of
 from gym_switchmaze.runtime.steps import Steps
 from switchmaze_agents.agent import Agent, seed_agent
 from switchmaze_agents.reactions.reaction import Reaction
-from switchmaze_agents.training.loop_rule import ACT, Loop
+from switchmaze_agents.training.loop_rule import ACT, Loop, link_parts, log_capacity, paced
 from switchmaze_detectors import Detector, History
 from switchmaze_detectors.watching.history import alarms_of, distinct_labels
 from switchmaze_detectors.watching.truth import past_of
@@ -28,9 +27,6 @@ from switchmaze_detectors.watching.truth import past_of
 LANES = 40
 #: Large states get fewer lanes, to keep a block's memory near this.
 BLOCK_BYTES = 2**26
-_LOG_EVENTS = 2048
-# Returning to Python this often keeps Ctrl-C responsive, however slow the agent.
-_PAUSE_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -76,7 +72,7 @@ class Block:
         for maze, _, _ in runs:
             if self.first_slots.setdefault(id(maze), len(layouts)) == len(layouts):
                 layouts += maze.phase_layouts
-        capacity = _LOG_EVENTS + 2 * (EVENTS_PER_STEP + 1 + len(recipe.detectors))
+        capacity = log_capacity(len(recipe.detectors))
         self.world = build_world(runs[0].maze, lanes, layouts=layouts, log_capacity=capacity)
         states, weights = recipe.allocate(lanes)
         self.agent_state = states[0]
@@ -108,8 +104,7 @@ class Block:
             loop.rounds[0] = min(most_rounds, (self.last_step - world.steps)[:active].min())
             began, steps_before = time.perf_counter(), world.steps[0]
             self._run_rounds()
-            pace = (world.steps[0] - steps_before) / max(time.perf_counter() - began, 1e-6)
-            most_rounds = min(1 + int(pace * _PAUSE_SECONDS), 4 * most_rounds)
+            most_rounds = paced(most_rounds, world.steps[0] - steps_before, began)
             done = loop.finished[:active] | (world.steps == self.last_step)[:active]
             # Last lane first, so that closing a gap never moves a lane still to be looked at.
             for lane in np.flatnonzero(done | (world.log.used[:active] > loop.log_limit))[::-1]:
@@ -130,27 +125,9 @@ class Block:
     def _link(self, states: list[Any], lanes: int) -> None:
         """Compile each part's rules, and list their addresses for the loop."""
         recipe = self.recipe
-
-        def links(part: Any, state: Any, *names: str) -> list[Link | None]:
-            return [part and Link(part, name, state, self.steps) for name in names]
-
-        self._links: list[Any] = links(recipe.agent, states[0], "act", "learn", "forget")
-        self._links += links(recipe.reaction, states[-1], "watch", "replace")
-        for detector, state in zip(recipe.detectors, states[1:], strict=False):
-            self._links += links(detector, state, "update")
-        self.loop = Loop(
-            calls=np.array([link.addresses() if link else (0, 0, 0) for link in self._links]),
-            checked=np.array([bool(link and link.checked) for link in self._links]),
-            calling=np.zeros(1, np.int64),
-            any_switched=np.zeros(1, bool),
-            episode_limit=recipe.episodes,
-            step_limit=recipe.step_limit,
-            log_limit=_LOG_EVENTS,
-            rounds=np.zeros(1, np.int64),
-            episode_return=np.zeros(lanes),
-            change_age=np.zeros(lanes, np.int64),
-            finished=np.zeros(lanes, bool),
-        )
+        parts = [recipe.agent, *recipe.detectors, recipe.reaction]
+        self._links = link_parts(parts, states, [self.steps] * len(parts))
+        self.loop = Loop.allocate(self._links, lanes, recipe.episodes, recipe.step_limit)
         arguments = Pinned(self.loop), Pinned(self.world), Pinned(self.steps)
         self._begin = bind(Loop.begin, *arguments)
         self._run = bind(Loop.run, *arguments, nogil=True)

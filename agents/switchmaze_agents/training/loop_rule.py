@@ -1,15 +1,24 @@
 """The compiled training loop: `train`'s loop, over a block of lanes."""
 
-from typing import NamedTuple
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from gym_switchmaze.engine.building import EVENTS_PER_STEP
 from gym_switchmaze.engine.events import ALARM, EPISODE
 from gym_switchmaze.engine.world import World
 from gym_switchmaze.rules import Array, PerLane, rule
 from gym_switchmaze.runtime.compiler import call_address
+from gym_switchmaze.runtime.linking import Link
 from gym_switchmaze.runtime.steps import Steps
 
 # The rows of `Loop.calls`. Detectors follow.
 ACT, LEARN, FORGET, WATCH, REPLACE, FIRST_DETECTOR = range(6)
+_LOG_EVENTS = 2048
+# Returning to Python this often keeps Ctrl-C responsive, however slow the agent.
+_PAUSE_SECONDS = 0.05
 
 
 @rule
@@ -25,6 +34,23 @@ class Loop(NamedTuple):
     episode_return: PerLane
     change_age: Array  # by lane: the oldest change that any detector has just reported
     finished: PerLane
+
+    @classmethod
+    def allocate(cls, links: list[Any], lanes: int, episode_limit: int, step_limit: int) -> "Loop":
+        """It holds only the addresses of the `links`, so they must outlive it."""
+        return cls(
+            calls=np.array([link.addresses() if link else (0, 0, 0) for link in links]),
+            checked=np.array([bool(link and link.checked) for link in links]),
+            calling=np.zeros(1, np.int64),
+            any_switched=np.zeros(1, bool),
+            episode_limit=episode_limit,
+            step_limit=step_limit,
+            log_limit=_LOG_EVENTS,
+            rounds=np.zeros(1, np.int64),
+            episode_return=np.zeros(lanes),
+            change_age=np.zeros(lanes, np.int64),
+            finished=np.zeros(lanes, bool),
+        )
 
     def begin(self, world: World, steps: Steps) -> None:
         """Start a run in each active lane that is marked as finished."""
@@ -48,15 +74,20 @@ class Loop(NamedTuple):
             pause |= self.detect(world, steps)
             if self.any_switched[0]:
                 steps.switched[:] = self.any_switched[0] = False
-            if self.calls[WATCH, 0]:
-                self.react(steps)
-            for lane in range(steps.active[0]):
-                steps.obs[lane] = steps.next_obs[lane]
-                self.episode_return[lane] += steps.reward[lane]
-            for index in range(steps.ended_count[0]):
-                pause |= self.end_episode(world, steps, steps.ended[index])
+            pause |= self.finish_round(world, steps)
             if pause:
                 return
+
+    def finish_round(self, world: World, steps: Steps) -> bool:
+        if self.calls[WATCH, 0]:
+            self.react(steps)
+        for lane in range(steps.active[0]):
+            steps.obs[lane] = steps.next_obs[lane]
+            self.episode_return[lane] += steps.reward[lane]
+        pause = False
+        for index in range(steps.ended_count[0]):
+            pause |= self.end_episode(world, steps, steps.ended[index])
+        return pause
 
     def call(self, row: int) -> None:
         self.calling[0] = row
@@ -133,3 +164,24 @@ class Loop(NamedTuple):
         if switched:
             steps.switched[lane] = self.any_switched[0] = True
         self.episode_return[lane] = 0.0
+
+
+def link_parts(parts: Sequence[Any], states: Sequence[Any], steps: Sequence[Steps]) -> list[Any]:
+    """A link or None for each row. The parts are an agent, detectors, and a reaction or None."""
+
+    def links(index: int, *names: str) -> list[Link | None]:
+        part = parts[index]
+        return [part and Link(part, name, states[index], steps[index]) for name in names]
+
+    detectors = [link for index in range(1, len(parts) - 1) for link in links(index, "update")]
+    return links(0, "act", "learn", "forget") + links(-1, "watch", "replace") + detectors
+
+
+def log_capacity(detector_count: int) -> int:
+    return _LOG_EVENTS + 2 * (EVENTS_PER_STEP + 1 + detector_count)
+
+
+def paced(rounds: int, taken: int, began: float) -> int:
+    """The next limit on rounds. Under the last, it has `taken` that many since the time `began`."""
+    pace = taken / max(time.perf_counter() - began, 1e-6)
+    return min(1 + int(pace * _PAUSE_SECONDS), 4 * rounds)
