@@ -5,15 +5,13 @@ from dataclasses import replace
 from threading import Event
 from typing import Any
 
-import gymnasium as gym
-
 from gym_switchmaze import MAX_EPISODE_STEPS, Settings
 from gym_switchmaze.engine.copies import step_limit
-from gym_switchmaze.engine.observations import observation_space
 from gym_switchmaze.runtime import checks
 from switchmaze_agents.agent import Agent
 from switchmaze_agents.reactions.reaction import Reaction
 from switchmaze_agents.training.block import Block, Recipe, Run
+from switchmaze_agents.training.eligibility import why_not_compiled
 from switchmaze_agents.training.plain_loop import run_limits
 from switchmaze_detectors import Detector, History
 from switchmaze_detectors.watching.ownership import checked_detectors
@@ -83,22 +81,3 @@ def train_many(
     if len(histories) < len(seeds):
         raise InterruptedError("train_many was told to stop")
     return [histories[index] for index in range(len(seeds))]
-
-
-def why_not_compiled(
-    maze: Settings, agent: object, detectors: Sequence[object], reaction: object
-) -> str | None:
-    """None if the compiled loop gives the same results as `train` for these parts."""
-    methods = [(agent, Agent, "act"), (agent, Agent, "learn")]
-    methods += [(detector, Detector, "update") for detector in detectors]  # type: ignore[misc]
-    methods += [(reaction, Reaction, "update")] if reaction else []  # type: ignore[list-item]
-    for part, base, method in methods:
-        if getattr(type(part), method, None) is not getattr(base, method):
-            return f"{type(part).__name__}.{method} is not a compiled rule"
-    assert isinstance(agent, Agent)
-    if maze.observation not in agent.compiled_observations:
-        return f"{agent.name} is not compiled for the {maze.observation} observation"
-    spaces = observation_space(maze), gym.spaces.Discrete(4)
-    if (agent.observation_space, agent.action_space) != spaces:
-        return "the agent was made for other observations or actions than the maze's"
-    return None

@@ -4,12 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from operator import add
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gym_switchmaze import Settings, Transition
 from gym_switchmaze.engine.copies import Copies
+from gym_switchmaze.rules import Array
 from gym_switchmaze.runtime.part import label_of
 from gym_switchmaze.switching.outline import Outline
 from switchmaze_detectors.detector import AnyDetector
@@ -21,6 +22,16 @@ from switchmaze_detectors.watching.ownership import Claim, checked_detectors
 from switchmaze_detectors.watching.pooling import AlarmPool, SwitchPool, pooled
 from switchmaze_detectors.watching.trace import Trace, Tracer
 from switchmaze_detectors.watching.truth import Info, Source, Truth
+
+
+class Skipped(NamedTuple):
+    """Steps that a recorder has not seen, and the episodes that ended in them."""
+
+    steps: int
+    ends: Array  # counted from the first of those steps, as 1
+    returns: Array
+    terminated: Array
+    open_return: float
 
 
 class _Copy:
@@ -98,14 +109,7 @@ class Recorder:
 
     def step(self, transition: Transition, info: Info, weights: Any) -> dict[str, int]:
         """One step of a lone copy."""
-        if self._claim.lost:
-            raise self._claim.error()
-        if self._copies[0].truth.look(info, self.steps, self.episodes, True):
-            self._note_switch(0)
-        self.steps += 1
-        self._returns[0] += transition.reward
-        if transition.terminated or transition.truncated:
-            self._end_episode(0, transition.terminated)
+        self._count(transition, info)
         news: dict[str, int] = {}
         for index, detector in enumerate(self.detectors):
             if detector.update(transition, weights):
@@ -115,6 +119,36 @@ class Recorder:
         if self._log is not None:
             self._log.write(transition, self._told)
             self._told = False
+        return news
+
+    @property
+    def open_return(self) -> float:
+        """A lone copy's rewards so far in its running episode."""
+        return self._returns[0]
+
+    def can_skip(self) -> bool:
+        """Whether a lone copy's next steps may be left for `catch_up`."""
+        return (
+            not (self._claim.lost or self._tracers or self._log)
+            and self._copies[0].truth.is_current()
+        )
+
+    def catch_up(self, skipped: Skipped, last: Transition, ages: dict[int, int]) -> dict[str, int]:
+        """As `step`, after steps that the detectors took elsewhere, in which nothing switched.
+
+        Only the `last` may have met a change, or raised alarms: their `ages`, by detector.
+        """
+        copy = self._copies[0]
+        copy.ends += (skipped.ends + self.steps).tolist()
+        copy.returns += skipped.returns.tolist()
+        copy.terminated += skipped.terminated.tolist()
+        self.steps += skipped.steps
+        self.episodes += len(skipped.ends)
+        self._returns[0] = skipped.open_return
+        self._count(last, {})
+        news: dict[str, int] = {}
+        for index, age in ages.items():
+            self._note_alarm(index, 0, age, news)
         return news
 
     def step_all(self, step: VectorStep, weights: Any) -> dict[str, int]:
@@ -202,6 +236,16 @@ class Recorder:
             tests = None if own[0] is None else np.sort(np.concatenate(own)) * count
             alarms[label] = Alarms(steps, steps + 1 - ages * count, tests)
         return replace(pooled(copies, self.switches, alarms), traces=self._traces())
+
+    def _count(self, transition: Transition, info: Info) -> None:
+        if self._claim.lost:
+            raise self._claim.error()
+        if self._copies[0].truth.look(info, self.steps, self.episodes, True):
+            self._note_switch(0)
+        self.steps += 1
+        self._returns[0] += transition.reward
+        if transition.terminated or transition.truncated:
+            self._end_episode(0, transition.terminated)
 
     def _trace(self) -> None:
         for label, tracer in self._tracers.items():

@@ -107,6 +107,11 @@ class Truth:
             self._add(now, episodes, info)
         return len(self.switches) > count
 
+    def is_current(self) -> bool:
+        """Whether a keeper in this process has nothing more to tell."""
+        keeper = self._source.keeper
+        return bool(keeper) and keeper.record is self._record and keeper.record.news == self._news
+
     def settle(self, source: Source, now: int) -> None:
         """Ask the keeper what only it knows, before a history is read or the env is put aside."""
         if self._present is None or (source.keeper and source.keeper.record is not self._record):
