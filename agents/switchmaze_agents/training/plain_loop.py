@@ -12,6 +12,7 @@ from gym_switchmaze.runtime.part import label_of
 from gym_switchmaze.runtime.symbols import owned
 from switchmaze_agents.agent import AnyAgent
 from switchmaze_agents.reactions.reaction import AnyReaction, checked_reaction, notify
+from switchmaze_agents.training.sprints import Sprints
 from switchmaze_detectors import AnyDetector, History
 from switchmaze_detectors.logs.writing import LogWriter
 from switchmaze_detectors.watching.history import Past
@@ -49,19 +50,25 @@ def train(
         past = _past_of(env) if seed is None else None
         notify(reaction, "start", agent)
         obs, weights = owned(obs), None
+        sprints = Sprints(env, agent, reaction, recorder, episodes, steps)
         while True:
-            action = agent.act(obs)
-            taken = action if type(action) is int else owned(action)
-            next_obs, reward, terminated, truncated, info = env.step(action)
-            next_obs = owned(next_obs)
-            transition = Transition(obs, taken, float(reward), next_obs, terminated, truncated)
-            agent.learn(transition)
-            if recorder.uses_weights:
-                weights = getattr(agent, "weights", None)
-            alarmed = recorder.step(transition, info, weights)
+            if recorder.steps >= sprints.due and (last := sprints.run(obs)):
+                transition, alarmed = last
+                *_, next_obs, terminated, truncated = transition
+            else:
+                action = agent.act(obs)
+                taken = action if type(action) is int else owned(action)
+                next_obs, reward, terminated, truncated, info = env.step(action)
+                next_obs = owned(next_obs)
+                transition = Transition(obs, taken, float(reward), next_obs, terminated, truncated)
+                agent.learn(transition)
+                if recorder.uses_weights:
+                    weights = getattr(agent, "weights", None)
+                alarmed = recorder.step(transition, info, weights)
             if alarmed and on_alarm is not None:
                 for label in alarmed:
                     on_alarm(label, recorder.steps)
+                sprints.check_again()
             if reaction is not None:
                 reaction.update(transition, max(alarmed.values(), default=0), agent)
             if recorder.episodes == episodes or recorder.steps == steps:
