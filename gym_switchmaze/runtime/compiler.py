@@ -48,6 +48,7 @@ _lock = threading.RLock()
 # What the addresses stand for when rules are interpreted.
 _pinned: WeakValueDictionary[int, "Pinned"] = WeakValueDictionary()
 _interpreted: dict[int, Callable[..., None]] = {}
+_types: dict[Any, Any] = {}
 
 
 class Pinned:
@@ -55,7 +56,10 @@ class Pinned:
 
     def __init__(self, state: Any) -> None:
         self.state = state
-        self.type = _Address(numba.typeof(state))
+        # numba is slow to find a type, and a short run would spend most of its time on that.
+        if (traits := _traits(state)) not in _types:
+            _types[traits] = _Address(numba.typeof(state))
+        self.type = _types[traits]
         self._struct = _as_c(state)
         self.address = ctypes.addressof(self._struct)
         _pinned[self.address] = self
@@ -132,6 +136,16 @@ register_model(_Address)(models.PointerModel)
 def _unbox_address(kind: Any, number: Any, unboxer: Any) -> Any:
     address = unboxer.pyapi.long_as_longlong(number)
     return NativeValue(unboxer.builder.inttoptr(address, unboxer.context.get_value_type(kind)))
+
+
+def _traits(value: Any) -> Any:
+    """All that decides a value's type in numba."""
+    if isinstance(value, tuple):
+        return type(value), *map(_traits, value)
+    array = np.asarray(value)
+    flags, dtype = array.flags, array.dtype
+    layout = array.ndim, flags.c_contiguous, flags.f_contiguous, flags.writeable
+    return type(value), dtype, dtype.isalignedstruct, layout
 
 
 def _as_c(value: Any) -> Any:
