@@ -15,8 +15,7 @@ from gym_switchmaze.scenario.settings import OBSERVATIONS
 from switchmaze_agents.agent import Agent
 from switchmaze_agents.spaces import is_binary
 from switchmaze_agents.training.block import LANES
-from switchmaze_agents.training.compiled_loop import train_many
-from switchmaze_agents.training.eligibility import why_not_compiled
+from switchmaze_agents.training.compiled_loop import train_many, why_not_compiled
 from switchmaze_agents.training.plain_loop import train
 
 STEPS = 1000

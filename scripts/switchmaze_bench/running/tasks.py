@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby, product
 
 from gym_switchmaze import Settings
-from switchmaze_agents.training.eligibility import why_not_compiled
+from switchmaze_agents.training.compiled_loop import why_not_compiled
 from switchmaze_bench.spec.experiment import Experiment, seen_by
 from switchmaze_bench.spec.parts import NO_REACTION, SB3_AGENTS, Choice
 from switchmaze_bench.spec.scenario_tables import Scenario
