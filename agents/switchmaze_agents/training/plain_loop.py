@@ -59,8 +59,9 @@ def train(
                 action = agent.act(obs)
                 taken = action if type(action) is int else owned(action)
                 next_obs, reward, terminated, truncated, info = env.step(action)
-                next_obs = owned(next_obs)
-                transition = Transition(obs, taken, float(reward), next_obs, terminated, truncated)
+                next_obs = next_obs if type(next_obs) is int else owned(next_obs)
+                fields = obs, taken, float(reward), next_obs, terminated, truncated
+                transition = tuple.__new__(Transition, fields)  # twice as fast as calling the class
                 agent.learn(transition)
                 if recorder.uses_weights:
                     weights = getattr(agent, "weights", None)

@@ -107,11 +107,20 @@ class Recorder:
         self._abandon_episode(lane)
         self._look(lane, info, False)
 
-    def step(self, transition: Transition, info: Info, weights: Any) -> dict[str, int]:
-        """One step of a lone copy."""
-        self._count(transition, info)
+    def step(
+        self, transition: Transition, info: Info, weights: Any, seen: bool = False
+    ) -> dict[str, int]:
+        """One step of a lone copy, which the detectors may have `seen` already."""
+        if self._claim.lost:
+            raise self._claim.error()
+        if self._copies[0].truth.look(info, self.steps, self.episodes, True):
+            self._note_switch(0)
+        self.steps += 1
+        self._returns[0] += transition.reward
+        if transition.terminated or transition.truncated:
+            self._end_episode(0, transition.terminated)
         news: dict[str, int] = {}
-        for index, detector in enumerate(self.detectors):
+        for index, detector in enumerate(self.detectors) if self.detectors and not seen else ():
             if detector.update(transition, weights):
                 self._note_alarm(index, 0, getattr(detector, "change_age", 1), news)
         if self._tracers:
@@ -145,8 +154,7 @@ class Recorder:
         self.steps += skipped.steps
         self.episodes += len(skipped.ends)
         self._returns[0] = skipped.open_return
-        self._count(last, {})
-        news: dict[str, int] = {}
+        news = self.step(last, {}, None, seen=True)
         for index, age in ages.items():
             self._note_alarm(index, 0, age, news)
         return news
@@ -236,16 +244,6 @@ class Recorder:
             tests = None if own[0] is None else np.sort(np.concatenate(own)) * count
             alarms[label] = Alarms(steps, steps + 1 - ages * count, tests)
         return replace(pooled(copies, self.switches, alarms), traces=self._traces())
-
-    def _count(self, transition: Transition, info: Info) -> None:
-        if self._claim.lost:
-            raise self._claim.error()
-        if self._copies[0].truth.look(info, self.steps, self.episodes, True):
-            self._note_switch(0)
-        self.steps += 1
-        self._returns[0] += transition.reward
-        if transition.terminated or transition.truncated:
-            self._end_episode(0, transition.terminated)
 
     def _trace(self) -> None:
         for label, tracer in self._tracers.items():

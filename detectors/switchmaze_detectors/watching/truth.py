@@ -94,7 +94,10 @@ class Truth:
 
     def look(self, info: Info, now: int, episodes: int, stepping: bool) -> bool:
         """After a reset, or for a step that is not yet counted. True if the env has switched."""
-        count, keeper = len(self.switches), self._source.keeper
+        keeper = self._source.keeper
+        if self._present is None and keeper is None and not ("switched" in info or NS_GYM in info):
+            return False  # most envs, at every step
+        count = len(self.switches)
         if keeper is not None:
             if keeper.record is not self._record:  # a seeded reset has rewound it
                 return not stepping and self.begin(self._source, info, now, episodes)
