@@ -268,8 +268,8 @@ def test_a_detector_that_has_seen_fractions_stays_plain(sprinted):
 
 
 def test_ctrl_c_ends_an_endless_run_and_leaves_the_env_with_the_agent(monkeypatch):
-    def interrupting(*arguments):
-        run, calls = bind(*arguments), iter(range(5))
+    def interrupting(*arguments, **options):
+        run, calls = bind(*arguments, **options), iter(range(5))
 
         def call():
             run()

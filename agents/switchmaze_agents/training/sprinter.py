@@ -61,7 +61,9 @@ class Sprinter:
             last_episode=_one(int),
             over=_one(bool),
         )
-        self._run = bind(Sprint.run, *map(Pinned, (self._sprint, self._world, self._steps)))
+        self._run = bind(
+            Sprint.run, *map(Pinned, (self._sprint, self._world, self._steps)), nogil=True
+        )
         self._rounds = 1
 
     def run(self, recorder: Recorder, obs: Any, steps: int, episodes: int) -> Outcome:

@@ -13,7 +13,7 @@ from switchmaze_detectors.surprise import _REPEATS_CHECK
 from switchmaze_detectors.watching.recorder import Recorder
 
 #: Making a `Sprinter` costs about this many plain steps, and one more for so many cells of maze.
-SET_UP_STEPS, CELLS_A_STEP = 200, 500
+SET_UP_STEPS, CELLS_A_STEP = 300, 500
 #: A sprint costs about this many. After shorter ones, the wait for the next doubles, up to a limit.
 SPRINT_STEPS, LONGEST_WAIT = 10, 1000
 NEVER = checks.LARGEST
