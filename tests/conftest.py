@@ -19,6 +19,12 @@ def fixed_entropy(monkeypatch):
 
 
 @pytest.fixture
+def plain_loop(monkeypatch):
+    """Keeps `train` from sprinting, for tests that compare it with the compiled loop."""
+    monkeypatch.setattr("switchmaze_agents.training.sprints.can_sprint", lambda *_: False)
+
+
+@pytest.fixture
 def switchmaze(tmp_path):
     """Runs the command in the test's folder, and checks its exit code."""
 

@@ -11,7 +11,7 @@ from gym_switchmaze.rules import PerLane, Scratch, rule
 from switchmaze_agents import AGENTS, SGA, Agent, QLearning, check_agent
 from switchmaze_detectors import DETECTORS, Detector, EpisodeLength, River, check_detector
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.usefixtures("plain_loop")]
 SPACES = gym.spaces.Box(0, 1, (8,)), gym.spaces.Discrete(4)
 
 

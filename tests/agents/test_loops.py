@@ -8,6 +8,8 @@ from gym_switchmaze import Settings
 from switchmaze_agents import AGENTS, REACTIONS, SGA, QLearning, train, train_many
 from switchmaze_detectors import DETECTORS, Auto, Oracle, StepAngle
 
+pytestmark = pytest.mark.usefixtures("plain_loop")
+
 LAYOUTS = [["S...", ".#..", "...G"], ["S#..", "..#.", "...G"], ["S...", "##..", "G..."]]
 
 

@@ -161,6 +161,7 @@ def test_it_keeps_working_past_max_size(shape):
 
 
 @pytest.mark.parametrize("noise", [{}, NOISE, {"slip": 1.0, "sensor_noise": 0.5}])
+@pytest.mark.usefixtures("plain_loop")
 def test_both_loops_agree(noise):
     keywords = {"switch_every": 150, "clock": "steps", **noise}
     # More runs than lanes, of unequal lengths, so that lanes are refilled and moved.

@@ -111,6 +111,7 @@ def test_the_folder_has_the_documented_columns(reference):
     assert not (reference / "unfinished").exists()
 
 
+@pytest.mark.usefixtures("plain_loop")
 def test_the_summary_equals_train_and_score(reference):
     env = gym.make("SwitchMaze-v0", scenario="blocking", switch_at=[3000])
     agents = [SGA(env.observation_space, env.action_space, seed=seed) for seed in range(4)]

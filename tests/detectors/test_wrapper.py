@@ -10,6 +10,7 @@ def maze(**keywords):
 
 
 @pytest.mark.parametrize("schedule", [{"switch_at": [25]}, {"clock": "steps", "switch_at": [900]}])
+@pytest.mark.usefixtures("plain_loop")
 def test_the_same_history_as_train(schedule):
     def detectors():
         return [Oracle(), EpisodeLength(window=3, level=0.5)]

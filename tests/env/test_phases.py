@@ -100,6 +100,7 @@ def test_the_vector_env_equals_single_envs(observation, clock, ramp):
 
 
 @pytest.mark.parametrize("ramp", [0, 40])
+@pytest.mark.usefixtures("plain_loop")
 def test_the_compiled_loop_equals_the_plain_one(ramp):
     keywords = {"layouts": [ROOM], "phases": EVERYTHING, "switch_every": 100, "ramp": ramp}
     env = gym.make("SwitchMaze-v0", **keywords, clock="steps")
