@@ -204,6 +204,32 @@ def test_it_warns_of_observations_that_do_not_repeat(monkeypatch, sprinted):
     assert "hardly repeat" in assert_same_either_way(monkeypatch, story)[-1][0][0] and sprinted
 
 
+def test_a_reset_behind_the_time_limit_s_back(monkeypatch):
+    def story():
+        env = maze(max_episode_steps=7, clock="steps", switch_every=100)
+        reset = lambda *_: env.unwrapped.reset()  # noqa: E731
+        yield train(env, learner(env), [Oracle()], steps=STEPS, seed=0, on_alarm=reset)
+
+    assert_same_either_way(monkeypatch, story)
+
+
+def test_an_episode_that_on_alarm_has_finished_is_not_stepped():
+    env = maze(
+        layouts=[["S" + "." * 60 + "G"]],
+        phases=PHASES[:2],
+        clock="steps",
+        switch_every=None,
+        switch_at=[50],
+    )
+
+    def finish(*_):
+        while not env.step(3)[2]:
+            pass
+
+    with pytest.raises(gym.error.ResetNeeded):
+        train(env, learner(env), [Oracle()], steps=STEPS, seed=0, on_alarm=finish)
+
+
 def test_overflowing_weights_are_still_refused():
     env = maze(step_reward=1e300)
     with pytest.raises(ValueError, match="NaN or infinity"), np.errstate(all="ignore"):
