@@ -41,6 +41,8 @@ def train(
     `seed` goes to the env's first reset; the agent has its own. Any alarm sets off the `reaction`,
     and calls `on_alarm(detector_label, step)`. `trace` keeps the detectors' statistics, for `plot`.
     `log` names a new CSV file for every transition, which `replay` reads.
+
+    On a `gym.make` maze with built-in parts, most steps run compiled, with the same results.
     """
     episodes, steps = run_limits(episodes, steps)
     with nullcontext() if log is None else closing(LogWriter(log)) as writer:

@@ -112,7 +112,7 @@ class Sprinter:
             values[:] = array.tolist()
         maze.record.add(events, maze.settings.phase_layouts)
         maze._running = not (sprint.over[0] and self._steps.terminated[0])
-        if len(events) and EPISODE in events[:, 0]:
+        if EPISODE in events[:, 0]:
             maze._rewinds.note_progress()
         if self._env is not maze:
             self._env._elapsed_steps = maze.steps - maze._world.episode_start[0]

@@ -32,10 +32,7 @@ class Sprints:
         self._checked, self._wait = False, 0
         self.due = NEVER
         if isinstance(maze := env.unwrapped, SwitchMazeEnv):
-            cost = (
-                SET_UP_STEPS
-                + sum(each.walls.size for each in maze.settings.phase_layouts) // CELLS_A_STEP
-            )
+            cost = SET_UP_STEPS + len(maze._world.exits) // CELLS_A_STEP
             # The first step is plain, and starts the parts. A run that may be short waits longer.
             self.due = 1 if min(steps, episodes * maze.layout.shortest_path) > cost else cost
 
@@ -52,9 +49,8 @@ class Sprints:
                 self.due = NEVER
                 return None
             if room := self._room():
-                outcome = self._sprinter.run(
-                    recorder, obs, room, self._episodes - recorder.episodes
-                )
+                episodes = self._episodes - recorder.episodes
+                outcome = self._sprinter.run(recorder, obs, room, episodes)
         short = recorder.steps - before < SPRINT_STEPS
         self.due = recorder.steps + self._wait * short
         self._wait = min(2 * self._wait + 1, LONGEST_WAIT) * short
