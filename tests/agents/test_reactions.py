@@ -119,11 +119,11 @@ def test_a_stuck_sga_searches_near_its_best_policy_in_a_new_world():
     agent, recall = SGA(Discrete(500), Discrete(4)), Recall()
     live(recall, agent, 1)
     agent.weights = np.full((500, 4), 2.0)
-    live(recall, agent, 2)
+    changed = [recall.update(STEP, int(step == 0), agent) for step in range(500)]
     agent.weights = np.full((500, 4), -9.0)
-    changed = [recall.update(STEP, 0, agent) for _ in range(800)]
-    assert changed.count(True) == 1 and changed.index(True) == pytest.approx(700, abs=5)
-    assert (agent.weights.mean(), agent.weights.std()) == pytest.approx((1.2, 1.4), abs=0.1)
+    changed += [recall.update(STEP, 0, agent) for _ in range(1000)]
+    assert changed.count(True) == 1 and changed.index(True) == 1001
+    assert (agent.weights.mean(), agent.weights.std()) == pytest.approx((1.4, 1.4), abs=0.1)
 
 
 class Boosted:

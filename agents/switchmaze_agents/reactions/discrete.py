@@ -105,10 +105,12 @@ class RecallState(NamedTuple):
         return self.usual_progress[lane, self.library.current[lane]]
 
     def search(self, steps: Steps, lane: int) -> None:
-        """Keep the best policy so far, and start again near it whenever the agent is stuck."""
+        """Keep the best policy so far, and start again near it when stuck, until one does well."""
         if self.progress[lane] > BETTER * self.shelved_progress(lane):
             self.shelve(steps, lane)
-        if self.is_stuck(lane, self.library.fading.remedy[0].search_patience, 1.0):
+        if self.progress[lane] > HURT * self.best_progress[lane]:
+            self.searches[lane] = 0
+        elif self.is_stuck(lane, self.library.fading.remedy[0].search_patience, 1.0):
             self.drought[lane] = 0
             self.searches[lane] -= 1
             doubted = max(self.shelved_progress(lane) / BETTER, self.progress[lane])
@@ -168,7 +170,12 @@ class RecallState(NamedTuple):
         library, remedy = self.library, self.library.fading.remedy[0]
         self.progress[lane] = self.trial_goals[lane] / self.trial_steps[0]
         hurt = self.progress[lane] < HURT * self.shelved_progress(lane)
-        if hurt and self.contexts.is_contradicted(lane, library.current[lane]):
+        # A search waits for a drought, which is surer than one short trial.
+        if (
+            hurt
+            and not remedy.searches
+            and self.contexts.is_contradicted(lane, library.current[lane])
+        ):
             self.drought[lane] = 0
             library.cut(steps, lane)
         is_new = self.contexts.differs(lane, library.current[lane])

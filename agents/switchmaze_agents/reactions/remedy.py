@@ -25,9 +25,9 @@ class Remedy(NamedTuple):
     #: In a new world, this many stuck policies are first replaced by one near the best so far,
     searches: int = 0
     #: with this much patience,
-    search_patience: float = 45.0
+    search_patience: float = 60.0
     #: keeping this share of the best,
-    search_keep: float = 0.6
+    search_keep: float = 0.7
     #: and adding noise of this many times its size.
     search_noise: float = 0.7
     #: A boost multiplies the learning rate by this,
@@ -48,7 +48,7 @@ class Remedy(NamedTuple):
 #: below that, so the agent explores in an orderly way, yet real rewards soon outweigh it.
 TABLE = Remedy(keep=0.0, hope=1e-3, learning=5.0)
 #: SGA's gradient often leads it to a dead end, and so frequent, noisy restarts pay.
-LINEAR = Remedy(least_wait=700.0, searches=1000, learning=5.0, eager=True)
+LINEAR = Remedy(least_wait=1000.0, searches=1000, learning=4.0, eager=True)
 #: Nor would scaling alter which action scores highest in `policy-search`.
 AFRESH = Remedy(keep=0.0)
 #: A cut costs a network its running rollout or its replay, so it first gets time to learn.

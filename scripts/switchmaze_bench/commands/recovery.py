@@ -94,15 +94,15 @@ def simple_agents() -> Rows:
 
 
 def ppo() -> Rows:
-    mazes = mazes_of("abrupt", "test", **PPO_SWITCH)[:32]
+    mazes = mazes_of("abrupt", "test", **PPO_SWITCH)[:30]
     excess = {name: ppo_figures(mazes, PPO_STEPS, name, excess_of) for name in REACTIONS}
     yield compared("PPO, `abrupt`", excess)
 
 
 def ppo_unharmed() -> Rows:
     cases: dict[str, tuple[list[Settings], int]] = {
-        "harmless": (mazes_of("subtle", "test", "harmless", **PPO_SWITCH)[:10], 120_000),
-        "no change": (mazes_of("abrupt", "test", switch_at=[])[:10], 80_000),
+        "harmless": (mazes_of("subtle", "test", "harmless", **PPO_SWITCH)[:6], 120_000),
+        "no change": (mazes_of("abrupt", "test", switch_at=[])[:6], 80_000),
     }
     for title, (mazes, steps) in cases.items():
         excess = {name: ppo_figures(mazes, steps, name, excess_of) for name in ("none", "recall")}
@@ -110,15 +110,17 @@ def ppo_unharmed() -> Rows:
 
 
 def physics() -> Rows:
-    """The mean return after the switch, in three clean worlds of each env."""
+    """The mean return after the switch, in two clean worlds of each env."""
 
     def earned(history: History) -> float:
         return float(history.episode_returns[history.first_episodes()[0] :].mean())
 
     cases: Any = suite("physics")
     for change in (each for each in cases.changes if "noisy" not in each):
-        worlds = [world_of(each, Path.cwd()) for each in cases.tables("test", change, {})[::4]]
-        means = {name: ppo_figures(worlds, cases.steps, name, earned) for name in REACTIONS}
+        worlds = [world_of(each, Path.cwd()) for each in cases.tables("test", change, {})[::6]]
+        means = {
+            name: ppo_figures(worlds, cases.steps, name, earned) for name in ("none", "recall")
+        }
         yield {"Env": change} | {name: number(each.mean()) for name, each in means.items()}
 
 
