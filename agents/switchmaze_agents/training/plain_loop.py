@@ -11,7 +11,8 @@ from gym_switchmaze.runtime import checks
 from gym_switchmaze.runtime.part import label_of
 from gym_switchmaze.runtime.symbols import owned
 from switchmaze_agents.agent import AnyAgent
-from switchmaze_agents.reactions.reaction import Reaction
+from switchmaze_agents.reactions.reaction import AnyReaction, checked_reaction, notify
+from switchmaze_agents.training.sprints import Sprints
 from switchmaze_detectors import AnyDetector, History
 from switchmaze_detectors.logs.writing import LogWriter
 from switchmaze_detectors.watching.history import Past
@@ -30,7 +31,7 @@ def train(
     episodes: int | None = None,
     steps: int | None = None,
     seed: int | None = None,
-    reaction: Reaction | None = None,
+    reaction: AnyReaction | None = None,
     on_alarm: Callable[[str, int], None] | None = None,
     trace: bool = False,
     log: str | os.PathLike[str] | None = None,
@@ -40,29 +41,37 @@ def train(
     `seed` goes to the env's first reset; the agent has its own. Any alarm sets off the `reaction`,
     and calls `on_alarm(detector_label, step)`. `trace` keeps the detectors' statistics, for `plot`.
     `log` names a new CSV file for every transition, which `replay` reads.
+
+    On a `gym.make` maze with built-in parts, most steps run compiled, with the same results.
     """
     episodes, steps = run_limits(episodes, steps)
     with nullcontext() if log is None else closing(LogWriter(log)) as writer:
-        recorder = Recorder(detectors, reaction=reaction, trace=trace, log=writer)
+        recorder = Recorder(detectors, reaction=checked_reaction(reaction), trace=trace, log=writer)
         obs, info = env.reset(seed=seed)
         recorder.begin([Source.of(env)], [info], seeded=seed is not None)
         past = _past_of(env) if seed is None else None
-        if reaction is not None:
-            reaction.start(agent)
+        notify(reaction, "start", agent)
         obs, weights = owned(obs), None
+        sprints = Sprints(env, agent, reaction, recorder, episodes, steps)
         while True:
-            action = agent.act(obs)
-            taken = action if type(action) is int else owned(action)
-            next_obs, reward, terminated, truncated, info = env.step(action)
-            next_obs = owned(next_obs)
-            transition = Transition(obs, taken, float(reward), next_obs, terminated, truncated)
-            agent.learn(transition)
-            if recorder.uses_weights:
-                weights = getattr(agent, "weights", None)
-            alarmed = recorder.step(transition, info, weights)
+            if recorder.steps >= sprints.due and (last := sprints.run(obs)):
+                transition, alarmed = last
+                *_, next_obs, terminated, truncated = transition
+            else:
+                action = agent.act(obs)
+                taken = action if type(action) is int else owned(action)
+                next_obs, reward, terminated, truncated, info = env.step(action)
+                next_obs = next_obs if type(next_obs) is int else owned(next_obs)
+                fields = obs, taken, float(reward), next_obs, terminated, truncated
+                transition = tuple.__new__(Transition, fields)  # twice as fast as calling the class
+                agent.learn(transition)
+                if recorder.uses_weights:
+                    weights = getattr(agent, "weights", None)
+                alarmed = recorder.step(transition, info, weights)
             if alarmed and on_alarm is not None:
                 for label in alarmed:
                     on_alarm(label, recorder.steps)
+                sprints.check_again()
             if reaction is not None:
                 reaction.update(transition, max(alarmed.values(), default=0), agent)
             if recorder.episodes == episodes or recorder.steps == steps:
@@ -72,6 +81,7 @@ def train(
                 next_obs = owned(next_obs)
                 recorder.reset(info)
             obs = next_obs
+    notify(reaction, "stop", agent)
     recorder.settle([Source.of(env)])
     (history,) = recorder.histories(seed=seed, agent=label_of(agent))
     if past is not None:
