@@ -11,6 +11,7 @@ import door_rows
 import feature_rows
 import peer_rows
 import sb3_rows
+import train_rows
 
 
 def main(jax_python: str, *chosen: str) -> None:
@@ -21,6 +22,7 @@ def main(jax_python: str, *chosen: str) -> None:
         "sb3": sb3_rows.rows,
         "sga": partial(peer_rows.compiled_sga, jax_python),
         "tabular": peer_rows.compiled_tabular,
+        "train": train_rows.rows,
         "doors": partial(door_rows.rows, jax_python),
     }
     features = {

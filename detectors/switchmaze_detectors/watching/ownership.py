@@ -62,3 +62,8 @@ def checked_detectors(detectors: Sequence[Any]) -> list[Any]:
     if len({id(detector) for detector in detectors}) < len(detectors):
         raise ValueError("the same detector object is listed twice, and would see each step twice")
     return list(detectors)
+
+
+def check_weights(weights: object) -> None:
+    if weights is not None and not callable(weights):
+        raise TypeError("weights must be a function, such as lambda: agent.weights")

@@ -12,7 +12,7 @@ from gym_switchmaze.runtime.symbols import owned
 from switchmaze_detectors.detector import AnyDetector
 from switchmaze_detectors.watching.feeds import Ending, VectorStep, row
 from switchmaze_detectors.watching.history import History
-from switchmaze_detectors.watching.ownership import checked_detectors
+from switchmaze_detectors.watching.ownership import check_weights, checked_detectors
 from switchmaze_detectors.watching.recorder import Recorder
 from switchmaze_detectors.watching.truth import NS_GYM, Info, Source
 
@@ -62,8 +62,7 @@ class VectorDetectorWrapper(VectorWrapper):
     ) -> None:
         if not isinstance(env, VectorEnv):
             raise TypeError(f"VectorDetectorWrapper takes a Gymnasium vector env, got {env!r}")
-        if weights is not None and not callable(weights):
-            raise TypeError("weights must be a function, such as lambda: agent.weights")
+        check_weights(weights)
         super().__init__(env)
         self.detectors, self._weights = checked_detectors(detectors), weights
         self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))

@@ -16,7 +16,7 @@ from gym_switchmaze.switching.outline import layers_of
 from switchmaze_detectors.detector import AnyDetector
 from switchmaze_detectors.logs.writing import LogWriter
 from switchmaze_detectors.watching.history import History
-from switchmaze_detectors.watching.ownership import checked_detectors
+from switchmaze_detectors.watching.ownership import check_weights, checked_detectors
 from switchmaze_detectors.watching.recorder import Recorder
 from switchmaze_detectors.watching.truth import Source
 
@@ -70,8 +70,7 @@ class DetectorWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
                 f"DetectorWrapper takes one Gymnasium env, got {env!r}; for a vector env, use "
                 "VectorDetectorWrapper, or wrap each copy"
             )
-        if weights is not None and not callable(weights):
-            raise TypeError("weights must be a function, such as lambda: agent.weights")
+        check_weights(weights)
         if isinstance(detectors, _Blueprint):
             detectors = deepcopy(detectors)
         self.detectors = checked_detectors(detectors)
