@@ -170,12 +170,8 @@ class RecallState(NamedTuple):
         library, remedy = self.library, self.library.fading.remedy[0]
         self.progress[lane] = self.trial_goals[lane] / self.trial_steps[0]
         hurt = self.progress[lane] < HURT * self.shelved_progress(lane)
-        # A search waits for a drought, which is surer than one short trial.
-        if (
-            hurt
-            and not remedy.searches
-            and self.contexts.is_contradicted(lane, library.current[lane])
-        ):
+        hurt = hurt and self.contexts.is_contradicted(lane, library.current[lane])
+        if hurt and not remedy.searches:  # a search waits for a drought, which is surer
             self.drought[lane] = 0
             library.cut(steps, lane)
         is_new = self.contexts.differs(lane, library.current[lane])

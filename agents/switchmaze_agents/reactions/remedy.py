@@ -1,4 +1,4 @@
-"""How hard to cut back and to boost each kind of agent. docs/reactions.md has what each buys."""
+"""How hard to cut back and to boost each kind of agent. docs/reactions.md has the figures."""
 
 from typing import Any, NamedTuple
 

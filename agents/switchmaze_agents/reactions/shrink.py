@@ -58,7 +58,7 @@ class Shrink(Reaction):
 
     References
     ----------
-    docs/agents.md.
+    docs/reactions.md.
     """
 
     name = "shrink"
@@ -89,7 +89,7 @@ class Reset(Reaction):
 
     References
     ----------
-    docs/agents.md.
+    docs/reactions.md.
     """
 
     name = "reset"

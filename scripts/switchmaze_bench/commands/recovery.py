@@ -90,17 +90,12 @@ def compared(title: str, excess: dict[str, Array]) -> dict[str, str]:
 def simple_agents() -> Rows:
     for title, kind in ("SGA", SGA), ("Q-learning on position", QLearning):
         excess = {name: compiled_excess(kind, "test", make()) for name, make in REACTIONS.items()}
-        yield compared(f"{title}, `abrupt`", excess)
+        yield compared(f"{title}, abrupt", excess)
 
 
 def ppo() -> Rows:
-    mazes = mazes_of("abrupt", "test", **PPO_SWITCH)[:30]
-    excess = {name: ppo_figures(mazes, PPO_STEPS, name, excess_of) for name in REACTIONS}
-    yield compared("PPO, `abrupt`", excess)
-
-
-def ppo_unharmed() -> Rows:
-    cases: dict[str, tuple[list[Settings], int]] = {
+    cases = {
+        "abrupt": (mazes_of("abrupt", "test", **PPO_SWITCH)[:30], PPO_STEPS),
         "harmless": (mazes_of("subtle", "test", "harmless", **PPO_SWITCH)[:6], 120_000),
         "no change": (mazes_of("abrupt", "test", switch_at=[])[:6], 80_000),
     }
@@ -138,7 +133,7 @@ def ablation() -> Rows:
         yield {"Agent": kind.name, "Without": part, "Excess steps": number(excess.mean())}
 
 
-TABLES = {each.__name__: each for each in (simple_agents, ppo, ppo_unharmed, physics, ablation)}
+TABLES = {each.__name__: each for each in (simple_agents, ppo, physics, ablation)}
 
 if __name__ == "__main__":
     for table in [TABLES[name] for name in sys.argv[1:] or TABLES]:
