@@ -43,6 +43,7 @@ SHOWS = {
     "mapper.md": lambda names: len(names["history"].switches) == 1,
     "mazes.md": lambda names: names["pixels"].shape[2] == 3,
     "phases.md": lambda names: score(names["history"])["return_before"][0] > 200,
+    "reactions.md": lambda names: names["jitter"].count == 1,
     "sb3.md": lambda names: found(names["callback"].history),
     "scoring.md": lambda names: names["table"]["delay_median"][0] == 4,
 }
