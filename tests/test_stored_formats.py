@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from itertools import product
 from pathlib import Path
 
 import gymnasium as gym
@@ -45,10 +46,11 @@ def test_detectors_and_a_reaction_continue():
     watched = go_on(agent, detectors, recall)
     # These two are migrated to a newer method, which need not alarm on the very same steps.
     migrated = {name: watched[name] for name in ("surprise", "auto")}
-    # Late in the run `recall` now restarts the stuck agent, which these two see as a change.
-    for name in "step-angle", "step-angle-linear":
-        watched[name] = [step for step in watched[name] if step < 1200]
-    assert watched == EXPECTED["watched"] | migrated
+    expected = EXPECTED["watched"] | migrated
+    # These two see what `recall` does to the weights, from step 500, by its newer method too.
+    for alarms, name in product((watched, expected), ("step-angle", "step-angle-linear")):
+        alarms[name] = [step for step in alarms[name] if step < 500]
+    assert watched == expected
     assert all(100 < alarms[0] <= 400 for alarms in migrated.values())
 
 
