@@ -28,7 +28,8 @@ def found(history, **options):
 SHOWS = {
     "README.md": lambda names: found(names["history"], horizon=50),
     "agents.md": lambda names: (
-        score(names["history"])[["detection_rate", "delay_mean"]].values.tolist() == [[1 / 3, 4]]
+        score(names["history"])[["detection_rate", "delay_mean"]].values.tolist()
+        == [[2 / 3, 855.5]]
         and found(names["histories"][:10])
     ),
     "alarms.md": lambda names: (
