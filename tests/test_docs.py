@@ -40,6 +40,7 @@ SHOWS = {
     "mapper.md": lambda names: len(names["history"].switches) == 1,
     "mazes.md": lambda names: names["pixels"].shape[2] == 3,
     "phases.md": lambda names: score(names["history"])["return_before"][0] > 200,
+    "reactions.md": lambda names: names["jitter"].count == 1,
     "reports.md": lambda names: (
         "Forgetting, steps" in (page := names["page"].read_text("utf-8"))
         and "the reference is sga, reset on oracle" in page
