@@ -3,8 +3,11 @@ import random
 import subprocess
 import sys
 
+import gymnasium as gym
 import numpy as np
 import pytest
+
+from switchmaze_agents import train
 
 os.environ["MPLBACKEND"] = "Agg"
 os.environ["OMP_NUM_THREADS"] = "1"  # the tests already run two at a time
@@ -39,3 +42,17 @@ def switchmaze(tmp_path):
         return done.stdout + done.stderr
 
     return command
+
+
+@pytest.fixture
+def go_on():
+    """Trains stored parts, each of which was saved after 8,000 steps in the first layout."""
+
+    def outcome(agent, detectors=(), reaction=None):
+        env = gym.make("SwitchMaze-v0", scenario="blocking", start_at=900)
+        history = train(env, agent, detectors, steps=2000, seed=1, reaction=reaction)
+        ends = history.episode_ends
+        alarms = {name: each.steps.tolist() for name, each in history.alarms.items()}
+        return {"episodes": len(ends), "last": int(ends[-1])} | alarms
+
+    return outcome

@@ -27,20 +27,12 @@ class AtOnce:
         return self.seen == 1
 
 
-def go_on(agent, detectors=(), reaction=None):
-    """Each part was saved after 8,000 steps in the first layout."""
-    env = gym.make("SwitchMaze-v0", scenario="blocking", start_at=900)
-    history = train(env, agent, detectors, steps=2000, seed=1, reaction=reaction)
-    alarms = {name: each.steps.tolist() for name, each in history.alarms.items()}
-    return {"episodes": len(history.episode_ends), "last": int(history.episode_ends[-1])} | alarms
-
-
 @pytest.mark.parametrize("name", EXPECTED["agents"])
-def test_an_agent_continues(name):
+def test_an_agent_continues(name, go_on):
     assert go_on(Agent.load(FORMAT_1 / f"{name}.npz")) == EXPECTED["agents"][name]
 
 
-def test_detectors_and_a_reaction_continue():
+def test_detectors_and_a_reaction_continue(go_on):
     detectors = [Detector.load(FORMAT_1 / f"{name}.npz") for name in EXPECTED["detectors"]]
     agent, recall = Agent.load(FORMAT_1 / "sga.npz"), Reaction.load(FORMAT_1 / "recall.npz")
     watched = go_on(agent, detectors, recall)
