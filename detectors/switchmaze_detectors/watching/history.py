@@ -155,11 +155,12 @@ class History:
     def finished_episodes(self) -> Episodes:
         count = len(self.episode_ends)
         layouts = [self.first_layout, *(switch.layout for switch in self.switches)]
+        bounds = np.array([0, *self.first_episodes(), count])
         return Episodes(
             self.episode_lengths,
             self.episode_returns if len(self.episode_returns) else np.full(count, np.nan),
             np.ones(count, bool) if self.episode_terminated is None else self.episode_terminated,
-            np.repeat(layouts, np.diff([0, *self.first_episodes(), count])),
+            np.array(layouts).repeat(bounds[1:] - bounds[:-1]),
         )
 
     def as_past(self) -> Past:
@@ -194,7 +195,9 @@ class History:
 
     @property
     def episode_lengths(self) -> Array:
-        return np.diff(self.episode_ends, prepend=0)
+        lengths = np.array(self.episode_ends)  # np.diff takes several times as long
+        lengths[1:] -= self.episode_ends[:-1]
+        return lengths
 
 
 def alarms_of(detector: Any, steps: Any, ages: Any, episode_ends: Array, total: int) -> Alarms:
