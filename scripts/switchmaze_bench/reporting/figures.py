@@ -111,7 +111,7 @@ def learning_curves(curves: pd.DataFrame, measure: str, switched: bool, looks: L
         many = rows.loc[rows["runs"] >= rows["runs"].max() / 2, "episode"]
         curve = _thinned(rows[rows["episode"].between(many.min(), many.max())])
         # Where few still play, it is mostly made of held episodes.
-        tail = pd.concat([curve[-1:], _thinned(rows[rows["episode"] > many.max()])])
+        tail = pd.concat([curve.iloc[-1:], _thinned(rows[rows["episode"] > many.max()])])
         faint: Any = looks[arm] | {"marker": "", "alpha": 0.35}
         axes.plot(tail["episode"], tail[f"{measure}_mean"], **faint)
         at = curve["episode"].to_numpy()
