@@ -66,7 +66,8 @@ def _split(line: str, separator: str, legend: Legend) -> Sequence[str]:
 def _share_known(line: str, separator: str, legend: Legend) -> float:
     cells = _split(line[:1000], separator, legend)
     cells = [cell for cell in cells if cell.strip() or not separator]
-    return sum(map(legend.knows, zip(cells))) / len(cells) if len(cells) > 1 else 0
+    known = sum(count for cell, count in Counter(cells).items() if legend.knows([cell]))
+    return known / len(cells) if len(cells) > 1 else 0
 
 
 def _without_titles(lines: list[tuple[int, str, Sequence[str]]], legend: Legend) -> list:

@@ -37,6 +37,7 @@ OLD_STEPS = 200
 LIMIT_PER_NAT = 0.19
 #: A whole-number action is one of this many inputs, and another has its quotient.
 ACTION_SLOTS = 8
+_SLOTS = np.eye(ACTION_SLOTS + 1)
 _NEXT_TRAINING, _CALM, _ALARMED, _FORGETTING = range(4)
 
 
@@ -56,6 +57,8 @@ class Shape(NamedTuple):
 
 
 def flat(value: Any) -> Array:
+    if type(value) is np.ndarray and value.dtype.kind == "f":
+        return value.ravel()
     if isinstance(value, Mapping):
         value = tuple(value[key] for key in sorted(value))
     if isinstance(value, tuple):
@@ -68,6 +71,8 @@ def flat(value: Any) -> Array:
 
 def flat_action(action: Any, width: int | None = None) -> Array:
     """`width` is that of the earlier actions, since a real number may happen to be whole."""
+    if width == ACTION_SLOTS + 1 and type(action) in (int, np.int64) and 0 <= action < ACTION_SLOTS:
+        return _SLOTS[action]
     values = flat(action)
     in_slots = values.dtype.kind in "iu" if width is None else width > 1
     if not in_slots or isinstance(action, Mapping | tuple) or np.ndim(action):
@@ -197,7 +202,7 @@ class Dynamics:
             raise ValueError(f"auto got a step of other sizes than the earlier ones: {transition}")
         x[:observed], x[observed:], y[:observed], y[-1] = obs, action, next_obs, transition.reward
         y[:observed] -= x[:observed]
-        if not math.isfinite(x.sum() + y.sum()):
+        if not math.isfinite(sum(x.tolist()) + sum(y.tolist())):
             raise ValueError(f"auto got {transition}, but all its numbers must be finite")
 
     def _train(self, count: int) -> None:
