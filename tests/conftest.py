@@ -1,7 +1,9 @@
+import errno
 import os
 import random
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import gymnasium as gym
 import numpy as np
@@ -56,3 +58,22 @@ def go_on():
         return {"episodes": len(ends), "last": int(ends[-1])} | alarms
 
     return outcome
+
+
+@pytest.fixture
+def full_disk(monkeypatch):
+    """A context in which the disk has room for so many writes, and whose code must run out."""
+
+    @contextmanager
+    def filling(room):
+        writes = iter(range(room))
+
+        def fsync(descriptor):
+            if next(writes, None) is None:
+                raise OSError(errno.ENOSPC, "No space left on device")
+
+        with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+            patch.setattr(os, "fsync", fsync)
+            yield
+
+    return filling

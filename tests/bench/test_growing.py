@@ -1,8 +1,6 @@
 """An experiment grows in its folder, does only what is missing, and ends as a fresh one would."""
 
-import errno
 import json
-import os
 import shutil
 from dataclasses import dataclass
 from itertools import count
@@ -130,16 +128,9 @@ def test_growth_does_what_is_missing_and_equals_a_fresh_run(tmp_path, done, firs
 
 
 @pytest.mark.parametrize("room", [0, 1, 2, 6])
-def test_growth_can_stop_at_any_write_and_turn_elsewhere(tmp_path, done, monkeypatch, room):
+def test_growth_can_stop_at_any_write_and_turn_elsewhere(tmp_path, done, full_disk, room):
     run(SMALL, tmp_path / "out", jobs=1)
-    writes = iter(range(room))
-
-    def fsync(descriptor):
-        if next(writes, None) is None:
-            raise OSError(errno.ENOSPC, "No space left on device")
-
-    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr(os, "fsync", fsync)
+    with full_disk(room):
         run(SMALL | {"runs": 4}, tmp_path / "out", jobs=1)
     done.clear()
     run(SMALL | {"runs": 5}, tmp_path / "out", jobs=1)

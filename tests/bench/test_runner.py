@@ -176,15 +176,8 @@ def test_a_killed_run_resumes(reference, file, name, growing):
 
 
 @pytest.mark.parametrize("room", [5, 8, 12])
-def test_a_full_disk_loses_no_finished_run(reference, file, monkeypatch, room):
-    writes = iter(range(room))
-
-    def fsync(descriptor):
-        if next(writes, None) is None:
-            raise OSError(errno.ENOSPC, "No space left on device")
-
-    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr(os, "fsync", fsync)
+def test_a_full_disk_loses_no_finished_run(reference, file, full_disk, room):
+    with full_disk(room):
         run(file, file.parent / "out", jobs=1)
     (file.parent / "started").unlink()
     run(file, file.parent / "out", jobs=1)

@@ -1,15 +1,14 @@
 """Recognises a continuous world that has been met before, by a network of `auto`'s for each."""
 
-import math
-
 import numpy as np
 
 from gym_switchmaze import Transition
 from gym_switchmaze.rules import Array
 from gym_switchmaze.runtime.rng import scramble
 from switchmaze_detectors.continuous import network
-from switchmaze_detectors.continuous.dynamics import Shape, flat, flat_action
-from switchmaze_detectors.continuous.network import Network, activation, spread_of
+from switchmaze_detectors.continuous.dynamics import Shape
+from switchmaze_detectors.continuous.network import Network
+from switchmaze_detectors.continuous.residuals import HUGE
 
 #: A network learns from this many steps, drawn evenly from the latest stay in its world,
 SAMPLE = 4096
@@ -41,16 +40,8 @@ class Networks:
         self.count = np.zeros(1, np.int64)
 
     def store(self, transition: Transition) -> None:
-        obs, next_obs = flat(transition.obs), flat(transition.next_obs)
-        action = flat_action(transition.action, self.shape.acted)
-        if (len(obs), len(action)) != self.shape or len(next_obs) != len(obs):
-            raise ValueError(
-                f"recall got a step of other sizes than the earlier ones: {transition}"
-            )
-        change = np.subtract(next_obs, obs, dtype=float)
-        row = np.concatenate([obs, action, change, [transition.reward]])
-        if not math.isfinite(row.sum()):
-            raise ValueError(f"recall got {transition}, but all its numbers must be finite")
+        row = np.empty(self.inputs + self.outputs)
+        self.shape.load(transition, row[: self.inputs], row[self.inputs :], "recall")
         count = self.count.item()
         slot = count if count < SAMPLE else scramble(count) % (count + 1)  # Vitter's reservoir
         if slot < SAMPLE:
@@ -87,7 +78,7 @@ class Networks:
         return min(losses, key=losses.__getitem__, default=None)
 
     def _scaled(self, world: int, rows: Array) -> tuple[Array, Array]:
-        scaled = np.clip((rows - self.centres[world]) / self.scales[world], -1e6, 1e6)
+        scaled = np.clip((rows - self.centres[world]) / self.scales[world], -HUGE, HUGE)
         x, y = np.hsplit(scaled.astype(np.float32), [self.inputs])
         return x, y
 
@@ -95,9 +86,5 @@ class Networks:
         """The size of each output's error, in the network's spreads; and those."""
         net = Network.around(self.weights[world], self.inputs, self.outputs)
         x, y = self._scaled(world, rows)
-        hidden = x
-        for layer in net.first, net.second:
-            hidden = activation(hidden @ layer[:-1] + layer[-1])[0]
-        means, raw_spreads = np.hsplit(np.hstack([hidden, x]) @ net.last[:-1] + net.last[-1], 2)
-        spreads = spread_of(raw_spreads)
+        means, spreads = network.predict(net, x)
         return np.abs(y - means) / spreads, spreads

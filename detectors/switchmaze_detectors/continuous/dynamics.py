@@ -55,6 +55,20 @@ class Shape(NamedTuple):
             )
         return shape
 
+    def load(self, transition: Transition, x: Array, y: Array, reader: str) -> None:
+        """Put a step's inputs in `x` and its outputs in `y`. An error names the `reader`."""
+        observed = self.observed
+        obs, next_obs = flat(transition.obs), flat(transition.next_obs)
+        action = flat_action(transition.action, self.acted)
+        if (len(obs), len(action)) != self or len(next_obs) != observed:
+            raise ValueError(
+                f"{reader} got a step of other sizes than the earlier ones: {transition}"
+            )
+        x[:observed], x[observed:], y[:observed], y[-1] = obs, action, next_obs, transition.reward
+        y[:observed] -= x[:observed]
+        if not math.isfinite(sum(x.tolist()) + sum(y.tolist())):
+            raise ValueError(f"{reader} got {transition}, but all its numbers must be finite")
+
 
 def flat(value: Any) -> Array:
     if type(value) is np.ndarray and value.dtype.kind == "f":
@@ -140,7 +154,8 @@ class Dynamics:
             self._calls.append([bind(each, *states) for each in (Residuals.store, Residuals.test)])
 
     def store(self, transition: Transition, copy: int = 0) -> None:
-        self._load(transition, self.trails[copy])
+        trail = self.trails[copy]
+        self.shape.load(transition, trail.x, trail.y, "auto")
         self._calls[copy][0]()
 
     def see(
@@ -156,7 +171,7 @@ class Dynamics:
         count = state.counts.item(0)
         if count >= marks.item(_NEXT_TRAINING):
             self._train(count)
-        self._load(transition, trail)
+        self.shape.load(transition, trail.x, trail.y, "auto")
         self._calls[copy][count >= FIRST_TRAINING]()
         if transition.terminated or transition.truncated:
             trail.carried[:] = trail.last[:] = 0
@@ -190,20 +205,6 @@ class Dynamics:
         yield "marks", self._marks
         for state in self.state, self.trails[0]:
             yield from ((name, array) for name, kind, array in leaves(state) if kind == "PerLane")
-
-    def _load(self, transition: Transition, trail: Trail) -> None:
-        observed, x, y = self.shape.observed, trail.x, trail.y
-        obs, action, next_obs = (
-            flat(transition.obs),
-            flat_action(transition.action, self.shape.acted),
-            flat(transition.next_obs),
-        )
-        if (len(obs), len(action)) != self.shape or len(next_obs) != observed:
-            raise ValueError(f"auto got a step of other sizes than the earlier ones: {transition}")
-        x[:observed], x[observed:], y[:observed], y[-1] = obs, action, next_obs, transition.reward
-        y[:observed] -= x[:observed]
-        if not math.isfinite(sum(x.tolist()) + sum(y.tolist())):
-            raise ValueError(f"auto got {transition}, but all its numbers must be finite")
 
     def _train(self, count: int) -> None:
         state, inputs = self.state, sum(self.shape)

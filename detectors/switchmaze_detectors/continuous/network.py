@@ -74,7 +74,7 @@ def train(flat: Array, x: Array, y: Array, seed: int) -> None:
     counted = int(np.clip(y.shape[1], *OUTPUTS_COUNTED))
     turned, move, mean, square = np.zeros((4, len(flat)), np.float32)
     net, slopes, moves = (Network.around(each, *sizes) for each in (flat, turned, move))
-    x = np.column_stack([x, np.ones(len(x), np.float32)])
+    x = _with_ones(x)
     batches = rng.integers(len(x), size=(STEPS_PER_OUTPUT * counted, BATCH))
     sample = batches[:4].ravel()
     axes = [np.linalg.eigh(left.T @ left)[1] for left, _ in _factors(net, x[sample], y[sample])]
@@ -92,17 +92,32 @@ def train(flat: Array, x: Array, y: Array, seed: int) -> None:
         flat -= move
 
 
+def predict(net: Network, x: Array) -> tuple[Array, Array]:
+    """Each row's means and spreads."""
+    means, raw_spreads = np.hsplit(_forward(net, _with_ones(x))[-1], 2)
+    return means, spread_of(raw_spreads)
+
+
+def _with_ones(x: Array) -> Array:
+    return np.column_stack([x, np.ones(len(x), np.float32)])
+
+
+def _forward(net: Network, x: Array) -> tuple[Array, Array, Array, Array, Array]:
+    """Each hidden layer's values and slopes, and then the output."""
+    hidden, first_slope = activation(x @ net.first)
+    hidden = np.concatenate([hidden, x[:, -1:]], axis=1)
+    top, second_slope = activation(hidden @ net.second)
+    top = np.concatenate([top, x], axis=1)
+    return hidden, first_slope, top, second_slope, top @ net.last
+
+
 def _factors(net: Network, x: Array, y: Array) -> list[tuple[Array, Array]]:
     """Each layer's inputs, and the loss's slopes at its outputs. `x` ends in a column of ones.
 
     The loss is robust, since contacts and wrapping angles are jumps.
     """
     outputs = y.shape[1]
-    hidden, first_slope = activation(x @ net.first)
-    hidden = np.concatenate([hidden, x[:, -1:]], axis=1)
-    top, second_slope = activation(hidden @ net.second)
-    top = np.concatenate([top, x], axis=1)
-    output = top @ net.last
+    hidden, first_slope, top, second_slope, output = _forward(net, x)
     spread = spread_of(output[:, outputs:])
     z = (y - output[:, :outputs]) / spread
     sign = z / np.sqrt(1 + z * z)
