@@ -62,6 +62,15 @@ def rule(marked: Marked) -> Marked:
     return marked
 
 
+def read_in_place(state_class: Marked) -> Marked:
+    """Have a large state's fields read where they are used, instead of all copied at each call.
+
+    Its loops then vectorise only over arrays that are held in local names.
+    """
+    state_class._in_place = True  # type: ignore[attr-defined]
+    return state_class
+
+
 def is_rule(value: object) -> bool:
     return (inspect.isclass(value) or inspect.isfunction(value)) and hasattr(value, "_is_rule")
 

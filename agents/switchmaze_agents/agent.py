@@ -99,6 +99,8 @@ class Agent(Part):
         self._first_action = int(self.action_space.start)
         if self.seed is not None:
             self.seed = checks.seed(self.seed)
+        #: Observations from 0 up to this need no encoding.
+        self._own_symbols = 0
         self._check_settings()
         if math.prod(self.weight_shape) > MAX_WEIGHTS:
             raise ValueError(
@@ -143,9 +145,12 @@ class Agent(Part):
         """Choose an action."""
         if self._state is None:
             self._start()
-        self._inbox.obs[0] = self._encode(obs)
-        self._calls[self._rules[0]]()
-        index = self._inbox.action[0]
+        inbox, (act, _) = self._inbox, self._calls
+        inbox.obs[0] = (
+            obs if type(obs) is int and 0 <= obs < self._own_symbols else self._encode(obs)
+        )
+        act()
+        index = inbox.action[0]
         if not 0 <= index < self.action_count:
             raise self.stray_action(index)
         return index + self._first_action
@@ -163,9 +168,10 @@ class Agent(Part):
             raise ValueError(f"the action {action!r} is not in {self.action_space}")
         if not math.isfinite(reward):
             raise ValueError(f"{self.name} got the reward {reward}; rewards must be finite")
-        symbol, next_symbol = self._encode(obs), self._encode(next_obs) if self._looks_ahead else 0
-        learn = self._calls[self._rules[1]]
-        self._inbox.feed(learn, symbol, index, reward, next_symbol, terminated, truncated)
+        own = self._own_symbols
+        if not (type(obs) is type(next_obs) is int and 0 <= obs < own and 0 <= next_obs < own):
+            obs, next_obs = self._encode(obs), self._encode(next_obs) if self._looks_ahead else 0
+        self._inbox.feed(obs, index, reward, next_obs, terminated, truncated)
 
     def boost(self, learning: float, exploration: float) -> None:
         """Until the next call, learn `learning` times as fast, and explore more: from 0 to 1."""
@@ -192,7 +198,8 @@ class Agent(Part):
             self._start()
         self._steps.weights[:, 0] = values.ravel()
         self._steps.rewrite[0] = True
-        self._calls["forget"]()
+        _, forget = self._calls
+        forget()
 
     def _check_settings(self) -> None:
         """Check the observation space and the subclass's own settings."""
@@ -257,7 +264,8 @@ class Agent(Part):
         self._reads_symbols = self.uses_symbols
         seed = int(np.random.default_rng().integers(2**62)) if self.seed is None else self.seed
         seed_agent(state, 0, seed)
-        self._attach(state, weights, *self._rules, "forget")
+        act, learn = self._rules
+        self._attach(state, weights, learn, act, "forget")
 
     def _description(self) -> dict[str, Any]:
         settings = self.settings

@@ -180,16 +180,13 @@ class TabularAgent(Agent):
                 f"{self.name} needs Discrete observations, or at most {MAX_BINARY_INPUTS} binary "
                 f"ones; got {space}"
             )
-        # Integers below this are their own rows of the table.
-        self._own_indices = count if isinstance(space, spaces.Discrete) and not space.start else 0
+        self._own_symbols = count if isinstance(space, spaces.Discrete) and not space.start else 0
         self.alpha = checks.real("alpha", self.alpha, 0, 1)
         self.alpha_decay = checks.real("alpha_decay", self.alpha_decay, 0, 1)
         self.gamma = checks.real("gamma", self.gamma, 0, 1)
         self.epsilon = checks.real("epsilon", self.epsilon, 0, 1)
 
     def _encode(self, obs: Any) -> int:
-        if type(obs) is int and 0 <= obs < self._own_indices:
-            return obs
         if not self._bits:
             return state_index(obs, self.observation_space)
         return binary_index(obs, self._bits, self.name)

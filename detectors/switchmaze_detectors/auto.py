@@ -61,12 +61,20 @@ class Auto(Surprise):
         if count % FIRST_TRAINING == 0:
             latest = state.stored[(count - FIRST_TRAINING) % len(state.stored) :][:FIRST_TRAINING]
             varied = len(np.unique(latest, axis=0)) > DISTINCT_SHARE * FIRST_TRAINING
-            self._continuous = varied or self._kinds_seen() > DISTINCT_SHARE * self.capacity
+            if varied or self._kinds_seen() > DISTINCT_SHARE * self.capacity:
+                self._turn_continuous()
         return count <= FIRST_TRAINING
 
-    def _feed(self, transition: Transition, method: str) -> None:
+    def _turn_continuous(self) -> None:
+        vars(self).update(_continuous=True, _feed_known=None)
+
+    def _is_counting(self) -> bool:
+        undecided = self._dynamics is not None and self._dynamics.state.counts[0] <= FIRST_TRAINING
+        return not (self._continuous or undecided)
+
+    def _feed(self, transition: Transition) -> None:
         if not self._continuous:
-            super()._feed(transition, method)
+            super()._feed(transition)
             return
         time = self._inbox.time
         time[0] += 1
@@ -74,8 +82,7 @@ class Auto(Surprise):
 
     def _figures(self) -> tuple[float, float]:
         dynamics = self._dynamics
-        undecided = dynamics is not None and dynamics.state.counts[0] <= FIRST_TRAINING
-        if not (self._continuous or undecided) or self._alarm_time == self._inbox.time[0]:
+        if self._is_counting() or self._alarm_time == self._inbox.time[0]:
             return super()._figures()
         return math.sqrt(dynamics.state.strongest[0]), math.sqrt(dynamics.limit)
 
@@ -101,4 +108,6 @@ class Auto(Surprise):
         super()._resume(description)
         if description.get("shape"):
             self._add_dynamics(Shape(*description["shape"]))
-            self._continuous, self._names = description["continuous"], description["names"]
+            self._names = description["names"]
+            if description["continuous"]:
+                self._turn_continuous()

@@ -65,8 +65,8 @@ class Listener(Part):
     def _readable(self) -> tuple[str, ...]:
         return CLOCK + OUTCOME + SYMBOLS * self.uses_symbols + ("weights",) * self.uses_weights
 
-    def _feed(self, transition: Transition, method: str) -> None:
-        """Check a transition, put it in lane 0 and run one of the state's rules."""
+    def _feed(self, transition: Transition) -> None:
+        """Check a transition, and run the first of the `_rules` on it."""
         obs, action, reward, next_obs, terminated, truncated = transition
         if not math.isfinite(reward):
             raise ValueError(f"{self.label} got the reward {reward}; rewards must be finite")
@@ -74,7 +74,7 @@ class Listener(Part):
             obs, action, next_obs = symbol_of(obs), symbol_of(action), symbol_of(next_obs)
         else:
             obs = action = next_obs = 0
-        self._inbox.feed(self._calls[method], obs, action, reward, next_obs, terminated, truncated)
+        self._inbox.feed(obs, action, reward, next_obs, terminated, truncated)
 
     def _description(self) -> dict[str, Any]:
         count = None if self._state is None else len(self._steps.weights)
@@ -128,20 +128,22 @@ class Detector(Listener):
     _rules = ("update",)
     change_age = 0
     _alarm_time = -1
+    #: The inbox's method, if a step whose symbols it knows needs nothing of `_feed`.
+    _feed_known: ClassVar[Any] = None
 
     def update(self, transition: Transition, weights: Any = None) -> bool:
         """See one step and the agent's weights after it. Returns True on an alarm."""
-        if self.uses_weights:
-            self._feed_weights(weights)
-        elif self._state is None:
-            self._start(0)
-        self._feed(transition, "update")
-        if self.sees_switches:
-            self._steps.switched[0] = False
-        if not self._inbox.alarm[0]:
-            return False
-        self._take_alarm()
-        return True
+        known = self._feed_known
+        if known is None or (eventful := known(transition)) is None:
+            if self.uses_weights:
+                self._feed_weights(weights)
+            elif self._state is None:
+                self._start(0)
+            self._feed(transition)
+            if self.sees_switches:
+                self._steps.switched[0] = False
+            eventful = self._inbox.alarm[0] or self._inbox.eventful[0]
+        return self._attend() if eventful else False
 
     @property
     def statistic(self) -> float:
@@ -159,15 +161,19 @@ class Detector(Listener):
             return 0.0, math.inf
         return self._steps.statistic.item(0), self._steps.threshold.item(0)
 
-    def _take_alarm(self) -> None:
-        self._note_alarm(self._inbox.alarm[0])
+    def _attend(self) -> bool:
+        """After an eventful step. Returns whether it raised an alarm."""
+        if age := self._inbox.alarm[0]:
+            self._note_alarm(age)
         self._steps.alarm[0] = self._steps.alarm_count[0] = 0
+        return bool(age)
 
     def _note_alarm(self, age: int) -> None:
         self.change_age, self._alarm_time = age, self._inbox.time[0]
 
     def _attributes(self) -> dict[str, Any]:
-        return {key: value for key, value in super()._attributes().items() if key != "_alarm_time"}
+        fed = "_alarm_time", "_feed_known"
+        return {key: value for key, value in super()._attributes().items() if key not in fed}
 
     def test_steps(self, episode_ends: Array, steps: int) -> Array | None:
         """The steps of a run at which this detector tests for a change, or None for every step."""

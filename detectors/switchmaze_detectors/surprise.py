@@ -89,10 +89,6 @@ class Surprise(BudgetDetector):
             return table
         return pd.DataFrame(self._evidence)
 
-    def is_unnamed(self, action: Any, next_obs: Any, taken: int, last: int) -> bool:
-        """Whether a step may have anything for `note_values`, given those two and their symbols."""
-        return taken is not action or not (last is next_obs or last in self._values["obs"])
-
     def note_values(self, values: Iterable[Any], symbols: Iterable[int]) -> None:
         """Keep an observation, action and next observation, to name in an explanation."""
         for field, value, symbol in zip(("obs", "action", "obs"), values, symbols, strict=True):
@@ -112,27 +108,36 @@ class Surprise(BudgetDetector):
     def _start(self, weight_count: int) -> None:
         super()._start(weight_count)
         self._values: dict[str, dict[int, Any]] = {"obs": {}, "action": {}}
+        self._inbox.delivery.pause[0] = _REPEATS_CHECK
+        if not (self.uses_weights or self.sees_switches):
+            vars(self)["_feed_known"] = self._inbox.feed_known
 
-    def _feed(self, transition: Transition, method: str) -> None:
+    def _feed(self, transition: Transition) -> None:
         obs, action, reward, next_obs, terminated, truncated = transition
         if not math.isfinite(reward):
             raise ValueError(f"{self.label} got the reward {reward}; rewards must be finite")
         try:
             first, taken, last = symbol_of(obs), symbol_of(action), symbol_of(next_obs)
             undecided = False
+            self._inbox.remember(transition, first, taken, last)
         except Fractional as error:
             undecided = self.note_fractions(transition, error)
             first, taken, last = map(exact_symbol_of, (obs, action, next_obs))
-        if self.is_unnamed(action, next_obs, taken, last):
-            self.note_values((obs, action, next_obs), (first, taken, last))
-        self._inbox.feed(self._calls[method], first, taken, reward, last, terminated, truncated)
+        self.note_values((obs, action, next_obs), (first, taken, last))
+        self._inbox.feed(first, taken, reward, last, terminated, truncated)
         if undecided:
             self._steps.alarm[0] = 0
-        elif self._inbox.time[0] == _REPEATS_CHECK:
+
+    def _attend(self) -> bool:
+        if self._inbox.time[0] == _REPEATS_CHECK and self._is_counting():
             self._check_repeats()
+        return super()._attend()
 
     def note_fractions(self, transition: Transition, error: Fractional) -> bool:
         raise error
+
+    def _is_counting(self) -> bool:
+        return True
 
     def _kinds_seen(self) -> int:
         return int(np.count_nonzero(self._state.contexts.records["times"]))

@@ -33,6 +33,7 @@ from numba.extending import (
     NativeValue,
     intrinsic,
     lower_builtin,
+    lower_getattr_generic,
     models,
     overload,
     register_model,
@@ -129,14 +130,43 @@ def _call_native(context: Any, code: Any, first: Any, second: Any) -> Any:
     return types.void(types.int64, types.int64, types.int64), generate
 
 
-class _Address(types.CPointer):
-    """A pointer to a state, which Python passes as an integer."""
+class _Address(types.Type):
+    """A state where it lies, which Python passes as an integer."""
+
+    def __init__(self, state: Any) -> None:
+        self.state, self.instance_class = state, state.instance_class
+        super().__init__(f"&{state}")
+
+    @property
+    def key(self) -> Any:
+        return self.state
+
+    def field(self, name: str) -> Any:
+        kind = self.state[self.state.fields.index(name)]
+        return _Address(kind) if isinstance(kind, types.NamedTuple) else kind
 
 
-@register_model(_Address)
-def _model_of_address(manager: Any, kind: Any) -> Any:
-    """It points at a state in the very form in which rules pass one on."""
-    return models.PrimitiveModel(manager, kind, manager[kind.dtype].get_value_type().as_pointer())
+register_model(_Address)(models.OpaqueModel)
+
+
+@lower_getattr_generic(_Address)
+def _field_at(context: Any, builder: Any, kind: Any, address: Any, name: str) -> Any:
+    state = builder.bitcast(address, context.get_value_type(kind.state).as_pointer())
+    field = cgutils.gep_inbounds(builder, state, 0, kind.state.fields.index(name))
+    nested = isinstance(kind.field(name), _Address)
+    return builder.bitcast(field, cgutils.voidptr_t) if nested else builder.load(field)
+
+
+@intrinsic
+def _state_at(context: Any, kind: Any) -> Any:
+    """A state as its rules take it: a copy of its fields, unless it is `read_in_place`."""
+    in_place = hasattr(kind.instance_class, "_in_place")
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = context.get_value_type(kind.state).as_pointer()
+        return arguments[0] if in_place else builder.load(builder.bitcast(arguments[0], pointer))
+
+    return (kind if in_place else kind.state)(kind), generate
 
 
 class _StateModel(models.TupleModel):
@@ -206,11 +236,11 @@ def _compiled(function: Any, states: tuple[Pinned, ...], checked: bool, nogil: b
 @cache
 def _entry(function: Any, addresses: tuple[Any, ...], checked: bool, nogil: bool) -> Any:
     def two(first: Any, second: Any) -> None:
-        if function(first[0], second[0]) is not None:
+        if function(_state_at(first), _state_at(second)) is not None:
             raise TypeError(_RETURNED)
 
     def three(first: Any, second: Any, third: Any) -> None:
-        function(first[0], second[0], third[0])
+        function(_state_at(first), _state_at(second), _state_at(third))
 
     _register(function)
     options = {"nogil": nogil, "no_cfunc_wrapper": True, **(_CHECKED if checked else _FAST)}
@@ -328,6 +358,15 @@ class _Methods(AttributeTemplate):
         # Looking up a field that is withheld from this rule raises, and says why.
         method = getattr(state.instance_class, name, None)
         return types.BoundFunction(_call_of(method), state) if inspect.isfunction(method) else None
+
+
+@infer_getattr
+class _Fields(_Methods):
+    key = _Address
+
+    def generic_resolve(self, address: Any, name: str) -> Any:
+        is_field = name in address.state.fields
+        return address.field(name) if is_field else super().generic_resolve(address, name)
 
 
 @cache

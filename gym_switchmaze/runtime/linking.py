@@ -68,6 +68,10 @@ class Link:
     def bound(self) -> Callable[[], None]:
         with self._blamed():
             call = bind(self._function, *self._states, checked=self.checked)  # type: ignore[arg-type]
+        return self.named(call)
+
+    def named(self, call: Callable[[], None]) -> Callable[[], None]:
+        """A `call` of this rule, whose errors name it if it is a user's."""
 
         def checked_call() -> None:
             try:

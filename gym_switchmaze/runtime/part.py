@@ -119,12 +119,12 @@ class Part:
         """What one of its rules may use of `Steps`."""
         raise NotImplementedError
 
-    def _attach(self, state: Any, weights: Array, *methods: str) -> None:
-        """Adopt a one-lane state, and compile the named rules into `_calls`."""
-        self._inbox = Inbox(weights)
-        calls = {name: Link(self, name, state, self._inbox.steps).bound() for name in methods}
+    def _attach(self, state: Any, weights: Array, fed: str, *others: str) -> None:
+        """Adopt a one-lane state. The inbox feeds one rule, and the `others` become `_calls`."""
+        self._inbox = Inbox(self, fed, state, weights)
+        calls = [Link(self, name, state, self._inbox.steps).bound() for name in others]
         vars(self).update(_state=state, _steps=self._inbox.steps)
-        self._calls: dict[str, Callable[[], None]] = calls
+        self._calls: list[Callable[[], None]] = calls
 
     def _arrays(self) -> Iterator[tuple[str, Array]]:
         if self._state is not None:

@@ -123,7 +123,8 @@ def test_more_states_than_the_table_holds():
         stream += [Transition(a, 0, 0.0, b, False, False) for a, b in clutter]
         stream += corridor(1)[-1:]
     detector = Surprise(capacity=64)
-    assert alarms(detector, stream) == [30_004]
+    with pytest.warns(UserWarning, match="overflow its capacity"):
+        assert alarms(detector, stream) == [30_004]
     sizes = {name: array.nbytes for name, array in lane_arrays(detector._state)}
     assert sizes.pop("recent") == 48 * 1024  # for explanations, whatever the capacity
     assert sum(sizes.values()) < 16_000
@@ -276,3 +277,33 @@ def test_tally_evicts_the_least_counted_and_keeps_lanes_apart():
         tally.record_of(1, key).times = times
     assert tally.words[1, :8, 0].tolist() == [tag_of(keys[at]) for at in (0, 1, 8, 3, 4, 5, 6, 7)]
     assert not tally.words[0].any()
+
+
+@pytest.mark.parametrize(
+    "form", [int, str, np.int32, lambda x: (x, "a"), lambda x: np.array([x, 7]), lambda x: {"a": x}]
+)
+def test_values_met_before_are_still_checked_and_named(form):
+    detector, one, two, three = Surprise(), *map(form, (1, 2, 3))
+    assert not alarms(detector, [Transition(one, 0, 0.0, two, True, False)] * 9000)
+    with pytest.raises(ValueError, match="rewards must be finite"):
+        detector.update(Transition(one, 0, np.nan, two, True, False))
+    assert detector.update(Transition(one, 0, 0.0, three, True, False))
+    row = detector.explain().iloc[0]
+    np.testing.assert_equal([*row[["obs", "next_obs_before", "next_obs_now"]]], [one, two, three])
+
+
+def test_the_same_bytes_of_another_type_are_another_observation():
+    bits, detector = np.ones(2, np.float32), Surprise()
+    assert not alarms(detector, [Transition(bits, 0, 0.0, bits, False, False)] * 9000)
+    assert detector.update(Transition(bits, 0, 0.0, bits.view(np.int32), False, False))
+
+
+def test_a_refilled_observation_that_is_hashable_is_read_anew():
+    class Tensor(list):
+        __hash__ = object.__hash__
+
+    detector, before, after = Surprise(), Tensor([1, 2]), Tensor([3, 4])
+    step = Transition(before, 0, 0.0, after, True, False)
+    assert not alarms(detector, [step] * 9000)
+    after[0] = 5
+    assert detector.update(step)

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import gym_switchmaze
-from gym_switchmaze.rules import rule
+from gym_switchmaze.rules import read_in_place, rule
 from gym_switchmaze.runtime.compiler import Pinned, bind
 
 CALLER = """
@@ -87,3 +87,22 @@ def test_a_rule_runs_the_same_interpreted_and_compiled():
     adder.twice(scale)
     bind(Adder.twice, Pinned(adder), Pinned(scale))()
     assert adder.sums.tolist() == [2, 6]
+
+
+@read_in_place
+@rule
+class Nested(NamedTuple):
+    flag: bool
+    adder: Adder
+    scale: Scale
+
+    def run(self, scale):
+        self.adder.factor(self.scale)
+        self.adder.sums[0] += scale.factor * self.flag
+
+
+def test_a_state_read_in_place_finds_its_fields():
+    scale = Scale(0.5, np.array([[0.0, 1], [0, 3]]))
+    nested = Nested(True, Adder(np.zeros(2)), scale._replace(factor=2.0))
+    bind(Nested.run, Pinned(nested), Pinned(scale))()
+    assert nested.adder.sums.tolist() == [2.5, 6]

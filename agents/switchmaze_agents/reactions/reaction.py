@@ -125,14 +125,15 @@ class Reaction(Listener):
         steps.alarm_count[0] = change_age > 0
         if self.uses_weights:
             steps.weights[:, 0] = np.ravel(agent.weights)
-        self._feed(transition, "watch")
+        self._feed(transition)
         if was_boosting or self._is_boosting():
             self._boost(agent)
         rewritten = False
         if steps.rewrite[0]:
             weights = np.asarray(agent.weights)
             steps.weights[:, 0] = weights.ravel()
-            self._calls["replace"]()
+            (replace,) = self._calls
+            replace()
             if rewritten := bool(steps.rewrite[0]):
                 agent.weights = steps.weights.reshape(weights.shape).astype(weights.dtype)
             steps.rewrite[0] = steps.rewrite_count[0] = 0

@@ -85,12 +85,12 @@ class Recall(Reaction):
         # One step cannot both open and close a trial, since each may shelve a policy.
         state.trial_steps[0] = max(self.trial_steps, LEAST_COPY_STEPS * (copies - 1), 2)
 
-    def _feed(self, transition: Transition, method: str) -> None:
+    def _feed(self, transition: Transition) -> None:
         if self._continuous is None:
             try:
                 if self._inherited is not None:
                     self._inherited.hand_over(self._state.contexts, transition)
-                super()._feed(transition, method)
+                super()._feed(transition)
                 return
             except Fractional:
                 self._turn_continuous(shape_of(transition))

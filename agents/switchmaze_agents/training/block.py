@@ -18,6 +18,7 @@ from gym_switchmaze.runtime.part import label_of
 from gym_switchmaze.runtime.steps import Steps
 from switchmaze_agents.agent import Agent, seed_agent
 from switchmaze_agents.reactions.reaction import Reaction
+from switchmaze_agents.sga import VECTOR
 from switchmaze_agents.training.loop_rule import ACT, Loop, link_parts, log_capacity, paced
 from switchmaze_detectors import Detector, History
 from switchmaze_detectors.watching.history import alarms_of, distinct_labels
@@ -25,8 +26,9 @@ from switchmaze_detectors.watching.truth import past_of
 
 #: Five vectors of 8. SGA's state for this many runs fits a core's first-level cache.
 LANES = 40
-#: Large states get fewer lanes, to keep a block's memory near this.
-BLOCK_BYTES = 2**26
+#: A block of states larger than the first has one vector of lanes, so that what they touch stays in
+#: the cache. Past the second it has one lane, to save memory.
+CACHED_BYTES, MOST_BYTES = 2**16, 2**23
 
 
 @dataclass(frozen=True)
@@ -64,9 +66,8 @@ class Block:
         self.recipe, self.runs = recipe, runs
         self.labels = distinct_labels(recipe.detectors)
         fresh = [array for state in recipe.allocate(1)[0] for _, array in lane_arrays(state)]
-        lanes = LANES
-        while lanes > 1 and lanes * sum(array.nbytes for array in fresh) > BLOCK_BYTES:
-            lanes = max(lanes // 5, 1)
+        size = sum(array.nbytes for array in fresh)
+        lanes = LANES if size <= CACHED_BYTES else VECTOR if size <= MOST_BYTES else 1
         self.first_slots: dict[int, int] = {}
         layouts: list[Layout] = []
         for maze, _, _ in runs:

@@ -21,18 +21,17 @@ def may_switch(world: World, resetting: bool) -> bool:
 
 @rule
 class Views(NamedTuple):
-    """The first step that led to each view, from which detectors learn to name it."""
+    """The views in the order first met, from which detectors learn to name them."""
 
     seen: Array  # by view
-    firsts: Array  # [index] = the view before, and the new one
+    firsts: Array
     used: Array  # [0]
 
     def note(self, steps: Steps) -> None:
-        view, index = steps.next_obs[0], self.used[0]
-        if not self.seen[view]:
-            self.seen[view] = True
-            self.firsts[index, 0], self.firsts[index, 1] = steps.obs[0], view
-            self.used[0] += 1
+        for view in steps.obs[0], steps.next_obs[0]:
+            if not self.seen[view]:
+                self.seen[view], self.firsts[self.used[0]] = True, view
+                self.used[0] += 1
 
 
 @rule

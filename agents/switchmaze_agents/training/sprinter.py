@@ -55,7 +55,7 @@ class Sprinter:
         limit = step_limit(-1) if env is self._maze else env._max_episode_steps
         self._sprint = Sprint(
             Loop.allocate(self._links, 1, episode_limit=0, step_limit=limit),
-            Views(np.zeros(len(VIEWS), bool), np.zeros((len(VIEWS), 2), np.int64), _one(int)),
+            Views(np.zeros(len(VIEWS), bool), np.zeros(len(VIEWS), np.int64), _one(int)),
             clocks,
             last_step=_one(int),
             last_episode=_one(int),
@@ -130,9 +130,8 @@ class Sprinter:
         views = self._sprint.views
         firsts, views.used[0] = views.firsts[: views.used[0]].tolist(), 0
         for detector in self._detectors:
-            for before, new in firsts if isinstance(detector, Surprise) else ():
-                if new not in detector._values["obs"]:
-                    detector.note_values((VIEWS[before], 0, VIEWS[new]), (before, 0, new))
+            for view in firsts if isinstance(detector, Surprise) else ():
+                detector.note_values((VIEWS[view], 0, VIEWS[view]), (view, 0, view))
 
     def _transition(self) -> Transition:
         fields = (getattr(self._steps, name).item(0) for name in Transition._fields)

@@ -8,8 +8,6 @@ from gym_switchmaze.runtime import checks
 from switchmaze_agents.training.eligibility import can_sprint, why_not_compiled
 from switchmaze_agents.training.sprint_rule import may_switch
 from switchmaze_agents.training.sprinter import Outcome, Sprinter
-from switchmaze_detectors import Surprise
-from switchmaze_detectors.surprise import _REPEATS_CHECK
 from switchmaze_detectors.watching.recorder import Recorder
 
 #: Making a `Sprinter` costs about this many plain steps, and one more for so many cells of maze.
@@ -82,8 +80,8 @@ class Sprints:
         for detector in recorder.detectors:
             if detector._steps.switched[0]:
                 return 0
-            if isinstance(detector, Surprise) and detector._inbox.time[0] < _REPEATS_CHECK:
-                room = min(room, _REPEATS_CHECK - detector._inbox.time[0] - 1)
+            if (left := detector._inbox.delivery.pause.item() - detector._inbox.time[0] - 1) >= 0:
+                room = min(room, left)
         return room
 
     def _is_boosted_by_hand(self) -> bool:

@@ -24,7 +24,7 @@ class Evidence:
         (recent,) = model.recent
         self._recent = recent[recent[:, 0] >= onset]
         self._rows, self._entries = (
-            tally.records[tally.records["times"] > 0]
+            tally.records.take(tally.records["times"].nonzero()[0])
             for tally in (model.contexts, model.transitions)
         )
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gym_switchmaze.rules import PerLane, Scratch, rule
+from gym_switchmaze.rules import PerLane, read_in_place, rule
 from gym_switchmaze.runtime.rng import INCREMENT, MASK, scramble
 from gym_switchmaze.runtime.steps import Steps
 from switchmaze_detectors.budget import ECHO_STEPS
@@ -77,6 +77,7 @@ class Verdict(NamedTuple):
     bet: int
 
 
+@read_in_place
 @rule
 class Model(NamedTuple):
     sparse_share: float
@@ -97,7 +98,6 @@ class Model(NamedTuple):
     flukes: Flukes
     sums: Sums
     trails: Trails
-    bets: Scratch
 
     @classmethod
     def allocate(cls, lanes: int, capacity: int, rarity: float) -> "Model":
@@ -123,7 +123,6 @@ class Model(NamedTuple):
             flukes=Flukes.allocate(lanes),
             sums=Sums.allocate(lanes, rarity, weights, tolls, margins),
             trails=Trails.allocate(lanes),
-            bets=np.zeros(BETS),
         )
 
     def update(self, steps: Steps) -> None:
@@ -173,7 +172,7 @@ class Model(NamedTuple):
         deep_entry = self.deep_transitions.record_of(lane, (transition + way_in) & MASK)
         self.ticks[lane] += 1
         self.age[lane] += 1
-        age, bets = self.age[lane], self.bets
+        age, bets = self.age[lane], self.sums.rows[lane].bets
         fading = 1 / min(age / 4 + 1, USUAL_TICKS)
         self.bet_on_odds(lane, row, entry, deep_row, deep_entry)
         bets[PAY], bets[PAY + 1] = bet_on_reward(row, reward)
@@ -185,7 +184,7 @@ class Model(NamedTuple):
         row.last = entry.tag
         row.times, entry.times = row.times + 1, entry.times + 1
         deep_row.times, deep_entry.times = deep_row.times + 1, deep_entry.times + 1
-        reached = self.sums.add(lane, bets, time, fading)
+        reached = self.sums.add(lane, time, fading)
         self.sums.renew_bars(lane, age, self.ticks[lane])
         if age == FULL // 2:  # after a billion ticks, start again before counts overflow
             self.restart(lane)
@@ -196,14 +195,16 @@ class Model(NamedTuple):
         memory = min(self.ticks[lane] / 2 + 1, RECORD_TICKS)
         self.sparsity[lane] += ((not deep_entry.times) - self.sparsity[lane]) / memory
         plain, deep = bet_on_outcome(row, entry), bet_on_outcome(deep_row, deep_entry)
-        self.bets[:PAY] = 1.0
+        bets = self.sums.rows[lane].bets
+        for bet in range(PAY):
+            bets[bet] = 1.0
         if row.flatness:
             trust = self.sparse_share**2 / (self.sparse_share**2 + self.sparsity[lane] ** 2)
             for bet in range(PAY):
                 agreed = max(min(plain[bet], deep[bet]), min(max(plain[bet], deep[bet]), 1.0))
-                self.bets[bet] = plain[bet] * agreed / ((1 - trust) * agreed + trust * plain[bet])
+                bets[bet] = plain[bet] * agreed / ((1 - trust) * agreed + trust * plain[bet])
             if not entry.times:  # new outcomes must not drain the sum that is to find their repeats
-                self.bets[QUICK] = 1.0
+                bets[QUICK] = 1.0
 
     def bet_on_novelty(self, lane: int, row: Any, entry: Any, deep_tries: int) -> float:
         inherited = row.times + 1 - row.held  # from a checkpoint that knew no ways in
@@ -217,7 +218,7 @@ class Model(NamedTuple):
             # It has come ever since, which means most where few outcomes have been new.
             doubts = self.novelty.doubts[lane]
             rarity = 2 / (entry.repeats + (self.novelty.total(lane) + doubts) ** 2)
-            bet *= 1 + max((self.bets[QUICK] - 1) / (1 + doubts), rarity)
+            bet *= 1 + max((self.sums.rows[lane].bets[QUICK] - 1) / (1 + doubts), rarity)
         return bet
 
     def bet_on_strangeness(self, lane: int, strangeness: float, fading: float) -> float:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gym_switchmaze.rules import Array, PerLane, rule
+from gym_switchmaze.rules import Array, PerLane, Scratch, aligned_zeros, rule
 from switchmaze_detectors.budget import SURE_STEPS
 
 #: A bet's usual winnings are its mean over about this many ticks, each capped at MOST_WINNINGS.
@@ -15,13 +15,17 @@ TOLL = 2 / 3
 #: A sum's highest level fades over this many ticks.
 RECORD_TICKS = 32_000
 _BLOCK_TICKS = USUAL_TICKS // 4
+#: A lane's figures lie in one record, and idle bets fill up its vectors, so that `add` vectorises.
+_WIDTH = 16
+_FIELDS = "bets", "level", "onset", "usual", "tolls", "bar", "peak", "earlier_peak"
+_ROW = np.dtype((np.record, np.dtype([(name, float, _WIDTH) for name in _FIELDS])))
 
 
 @rule
 class Sums(NamedTuple):
     rarity: float  # steps for each false alarm
+    width: int  # as a constant, it would have the loop unrolled instead
     weights: Array  # by bet: what its sum is multiplied by
-    tolls: Array
     margins: Array  # how many times its record its limit must be, in logarithms
     level: PerLane  # [lane, bet]
     onset: PerLane  # the latest time that found the level at 1 or less
@@ -29,31 +33,32 @@ class Sums(NamedTuple):
     peaks: PerLane  # [lane, 0 or 1, bet]: in this block and the one before
     record: PerLane  # the logarithm of the highest level, over that of the ticks that it took
     bar: PerLane  # the level at which it alarms
+    tolls: Scratch  # [lane, bet]
+    rows: Scratch  # by lane: a record over the same memory
 
     @classmethod
     def allocate(
         cls, lanes: int, rarity: float, weights: Array, tolls: Array, margins: Array
     ) -> "Sums":
-        level, onset, usual, record = np.zeros((4, lanes, len(weights)))
-        peaks, bar = np.zeros((lanes, 2, len(weights))), np.tile(rarity / weights, (lanes, 1))
-        return cls(rarity, weights, tolls, margins, level, onset, usual, peaks, record, bar)
+        rows = aligned_zeros((lanes,), _ROW)
+        rows["bets"], rows["bar"] = 1.0, np.inf
+        table = rows.view(float).reshape(lanes, -1, _WIDTH)[..., : len(weights)]
+        own = dict(zip(_FIELDS[1:-2], table.swapaxes(0, 1)[1:], strict=False))
+        own["bar"][:], own["tolls"][:] = rarity / weights, tolls
+        record, peaks = np.zeros((lanes, len(weights))), table[:, -2:]
+        return cls(rarity, _WIDTH, weights, margins, peaks=peaks, record=record, rows=rows, **own)
 
-    def add(self, lane: int, bets: Array, time: int, fading: float) -> bool:
-        """Returns whether any sum is at its bar."""
-        level, onset, usual, bar = (
-            self.level[lane],
-            self.onset[lane],
-            self.usual[lane],
-            self.bar[lane],
-        )
-        peaks, reached = self.peaks[lane, 0], False
-        for bet in range(len(bets)):
-            usual[bet] += fading * (min(bets[bet], MOST_WINNINGS) - 1 - usual[bet])
-            onset[bet] = time if level[bet] <= 1 else onset[bet]
-            gain = bets[bet] / (1 + self.tolls[bet] * max(usual[bet], 0.0))
-            level[bet] = max(level[bet], 1.0) * gain
-            peaks[bet] = max(peaks[bet], level[bet])
-            reached |= level[bet] >= bar[bet]
+    def add(self, lane: int, time: int, fading: float) -> bool:
+        """Take the `bets` in a lane's row. Returns whether any sum is at its bar."""
+        row, reached = self.rows[lane], False
+        for bet in range(self.width):
+            won, level, usual = row.bets[bet], row.level[bet], row.usual[bet]
+            usual = row.usual[bet] = usual + fading * (min(won, MOST_WINNINGS) - 1 - usual)
+            row.onset[bet] = time if level <= 1 else row.onset[bet]
+            gain = won / (1 + row.tolls[bet] * max(usual, 0.0))
+            level = row.level[bet] = max(level, 1.0) * gain
+            row.peak[bet] = max(row.peak[bet], level)
+            reached |= level >= row.bar[bet]
         return reached
 
     def renew_bars(self, lane: int, age: int, ticks: int) -> None:

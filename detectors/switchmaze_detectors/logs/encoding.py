@@ -14,8 +14,8 @@ _WORD = np.dtype(np.int64)
 _FREE = -1
 
 
-def encode(field: Any) -> tuple[Array, list[int]] | None:
-    """Each step's symbol, and the steps with a new value that is not its own symbol.
+def encode(field: Any) -> tuple[Array, dict[int, int]] | None:
+    """Each step's symbol, and the first step of each symbol, unless the values are their own.
 
     None unless the field is arrays of numbers or text, and every step of it has a symbol.
     """
@@ -25,15 +25,16 @@ def encode(field: Any) -> tuple[Array, list[int]] | None:
     ):
         return None
     if are_symbols(field):
-        return field, []
+        return field, {}
     rows = _words(parts)
     kinds, firsts = np.empty((2, len(rows)), np.int64)
     table = np.full(2 << len(rows).bit_length(), _FREE, np.int32)
     steps = firsts[: jit(group_rows)(rows, table, kinds, firsts)].tolist()
     try:
-        return np.array([symbol_of(at(field, step)) for step in steps]).take(kinds), steps
+        symbols = [symbol_of(at(field, step)) for step in steps]
     except ValueError:
         return None
+    return np.array(symbols).take(kinds), dict(zip(symbols[::-1], steps[::-1], strict=True))
 
 
 def _words(parts: list[Array]) -> Array:

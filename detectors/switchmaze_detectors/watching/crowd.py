@@ -46,7 +46,7 @@ class Members(NamedTuple):
                 if model.sums.level[0, bet] > 1:
                     if model.sums.onset[0, bet] != self.risen[bet]:
                         self.risen[bet], self.blame[:, bet] = model.sums.onset[0, bet], 0.0
-                    self.blame[copy, bet] += min(model.bets[bet], MOST_WINNINGS**2) - 1
+                    self.blame[copy, bet] += min(model.sums.rows[0].bets[bet], MOST_WINNINGS**2) - 1
             if (verdict.age or verdict.sure) and not self.finding[2]:
                 self.finding[0] = self.blame[:, verdict.bet].argmax()
                 self.finding[1], self.finding[2] = max(self.finding[1], verdict.age), verdict.sure

@@ -21,7 +21,7 @@ from switchmaze_detectors.watching.history import Alarms, History, alarms_of, di
 from switchmaze_detectors.watching.ownership import Claim, checked_detectors
 from switchmaze_detectors.watching.pooling import AlarmPool, SwitchPool, pooled
 from switchmaze_detectors.watching.trace import Trace, Tracer
-from switchmaze_detectors.watching.truth import Info, Source, Truth
+from switchmaze_detectors.watching.truth import NS_GYM, Info, Source, Truth
 
 
 class Skipped(NamedTuple):
@@ -113,7 +113,9 @@ class Recorder:
         """One step of a lone copy, which the detectors may have `seen` already."""
         if self._claim.lost:
             raise self._claim.error()
-        if self._copies[0].truth.look(info, self.steps, self.episodes, True):
+        truth = self._copies[0].truth
+        may_tell = truth.has_keeper or "switched" in info or NS_GYM in info
+        if may_tell and truth.look(info, self.steps, self.episodes, True):
             self._note_switch(0)
         self.steps += 1
         self._returns[0] += transition.reward

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from gym_switchmaze.rules import Array, rule
+from gym_switchmaze.runtime.compiler import jit
 from switchmaze_detectors.detector import AnyDetector
 from switchmaze_detectors.logs.player import Player
 from switchmaze_detectors.logs.reading import pieces_of
@@ -81,7 +83,6 @@ class _Replay:
         if count < _FEWEST_PLAYED * len(stops) or (player := self._loaded(stretch)) is None:
             self.take_steps(stretch.steps())
             return
-        stops.update(step for step in player.checks() if 0 <= step < count)
         for stop in sorted(stops):
             if start < stop:
                 self._record(stretch, start, player.play(start, stop), stop)
@@ -115,8 +116,17 @@ class _Replay:
 def _skipped(stretch: Stretch, span: slice, open_return: float) -> Skipped:
     terminated = stretch.terminated[span]
     ends = (terminated | stretch.truncated[span]).nonzero()[0] + 1
-    # Unlike NumPy's other sums, `bincount` adds in order, and so rounds as a live run does.
-    rewards = np.append(open_return, stretch.reward[span])
-    lengths = np.diff(ends, prepend=-1, append=len(terminated))
-    returns = np.bincount(np.arange(len(lengths)).repeat(lengths), rewards, len(lengths))
+    returns = np.append(open_return, np.zeros(len(ends)))
+    jit(add_rewards)(np.array(stretch.reward[span], float), ends, returns)
     return Skipped(len(terminated), ends, returns[:-1], terminated[ends - 1], returns.item(-1))
+
+
+@rule
+def add_rewards(rewards: Array, ends: Array, returns: Array) -> None:
+    """Unlike NumPy's sums, it adds in order, and so rounds as a live run does."""
+    for episode in range(len(returns)):
+        start = ends[episode - 1] if episode else 0
+        total = returns[episode]
+        for step in range(start, ends[episode] if episode < len(ends) else len(rewards)):
+            total += rewards[step]
+        returns[episode] = total

@@ -54,6 +54,8 @@ class Truth:
         self.past = Past()
         self.true_returns = True
         self.reward_threshold: float | None = None
+        #: Without one, `look` finds only the flags in `info`.
+        self.has_keeper = False
         self._source: Any = None
         self._phase = -1
         self._present: Settings | Outline | None = None
@@ -71,6 +73,7 @@ class Truth:
         settings = source.read("settings")
         self._source = source
         self._present = settings if isinstance(settings, Settings | Outline) else None
+        self.has_keeper = self._present is not None or source.keeper is not None
         self._record: Any = source.keeper and source.keeper.record
         self._news = -1
         self._awaited: dict[int, int] = {}  # floors: our switch's index by the keeper's
@@ -95,8 +98,6 @@ class Truth:
     def look(self, info: Info, now: int, episodes: int, stepping: bool) -> bool:
         """After a reset, or for a step that is not yet counted. True if the env has switched."""
         keeper = self._source.keeper
-        if self._present is None and keeper is None and not ("switched" in info or NS_GYM in info):
-            return False  # most envs, at every step
         count = len(self.switches)
         if keeper is not None:
             if keeper.record is not self._record:  # a seeded reset has rewound it
