@@ -101,11 +101,12 @@ class SGAState(NamedTuple):
         traces = net["trace"]  # to NumPy, `net.trace` is a method
         for i in range(len(net.inputs)):
             for lane in range(self.width(steps)):
+                given, rate = net.inputs[i, lane], net.rate[lane]
                 for j in range(len(net.outputs)):
-                    eligibility = net.inputs[i, lane] * net.slope[j, lane]
+                    eligibility = given * net.slope[j, lane]
                     trace = eligibility + self.gamma * traces[i, j, lane]  # equation 2
                     traces[i, j, lane] = trace
-                    net.weights[i, j, lane] += net.rate[lane] * trace  # equations 3 and 4
+                    net.weights[i, j, lane] += rate * trace  # equations 3 and 4
 
     def learn_from_inputs(self, steps: Steps) -> None:
         self.evaluate(steps)
