@@ -5,11 +5,12 @@ import copy
 import gymnasium as gym
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from gym_switchmaze import Switching, Transition
 from switchmaze_agents import PolicySearch, RandomAgent, train
 from switchmaze_detectors import Auto, Detector, Surprise, check_detector, score
-from switchmaze_detectors.continuous import network
+from switchmaze_detectors.continuous import network, training
 from switchmaze_detectors.continuous.residuals import affine
 from switchmaze_detectors.rivals import CountRatio, GaussianEnsemble
 
@@ -126,7 +127,7 @@ def test_the_network_learns_a_mean_and_a_spread():
     y = np.float32(x * x + np.where(x > 0, 0.3, 0.03) * rng.normal(size=x.shape))
     flat = network.first_weights(1, 1)
     for seed in range(3):
-        network.train(flat, x, y, seed)
+        training.train(flat, x, y, seed)
     net, (hidden, top, output) = network.Network.around(flat, 1, 1), map(np.zeros, (48, 49, 2))
     for point, spread in (-1, 0.03), (1, 0.3):
         top[-1] = point
@@ -144,11 +145,38 @@ def test_an_output_of_wild_jumps_does_not_spoil_the_others():
     y = np.float32(np.c_[x[:, 0] ** 2, 1e4 * rng.choice([-1, 1], 2000)])
     flat = network.first_weights(2, 2)
     for seed in range(12):
-        network.train(flat, x, y, seed)
+        training.train(flat, x, y, seed)
     net = network.Network.around(flat, 2, 2)
-    _, _, (top, _) = network._factors(net, np.c_[x, np.ones(2000)], y)
-    output = top @ net.last
-    assert np.abs(output[:, 0] - y[:, 0]).mean() < 0.1 and output[:, 3].mean() < 6
+    values = network.Pass(net, len(x))
+    values.x[:-1] = x.T
+    values.forward()
+    assert np.abs(values.output[0] - y[:, 0]).mean() < 0.1 and values.output[3].mean() < 6
+
+
+def test_the_slopes_are_those_of_the_pulls_by_finite_differences():
+    rng = np.random.default_rng(0)
+    x, y = np.float32(rng.normal(size=(8, 3))), np.float32(rng.normal(size=(8, 2)))
+    flat = network.first_weights(3, 2)
+    flat += np.float32(rng.normal(0, 0.05, len(flat)))
+    gradient = training.Gradient(network.Network.around(flat, 3, 2), 8)
+    gradient.find(x, y, np.arange(8))
+    slopes = np.concatenate([(inputs @ pulls.T).ravel() for inputs, pulls in gradient.factors])
+    pulls, start, totals = gradient.output.copy(), flat.copy(), []
+    direction = np.float32(rng.normal(size=len(flat)))
+    for step in (-1e-3, 1e-3):
+        flat[:] = start + step * direction
+        gradient.forward()
+        totals.append((gradient.output * pulls).sum())
+    assert slopes @ direction == pytest.approx((totals[1] - totals[0]) / 2e-3, rel=0.01)
+
+
+def test_training_does_not_depend_on_the_number_of_threads():
+    x, y = np.float32(np.random.default_rng(0).normal(size=(2, 500, 20)))
+    weights = [network.first_weights(20, 20) for _ in range(2)]
+    for threads, flat in enumerate(weights, 1):
+        with threadpool_limits(threads):
+            training.train(flat, x, y, 0)
+    np.testing.assert_equal(*weights)
 
 
 def test_the_rivals_find_plain_changes():

@@ -9,6 +9,7 @@ from switchmaze_detectors.continuous import network
 from switchmaze_detectors.continuous.dynamics import Shape
 from switchmaze_detectors.continuous.network import Network
 from switchmaze_detectors.continuous.residuals import HUGE
+from switchmaze_detectors.continuous.training import train
 
 #: A network learns from this many steps, drawn evenly from the latest stay in its world,
 SAMPLE = 4096
@@ -61,7 +62,7 @@ class Networks:
             self.scales[world] = np.where(np.ptp(rows, axis=0) > 0, rows.std(axis=0), 1)
         x, y = self._scaled(world, rows)
         for training in range(TRAININGS):
-            network.train(self.weights[world], x, y, count + training)
+            train(self.weights[world], x, y, count + training)
 
     def forget(self, world: int) -> None:
         self.weights[world] = network.first_weights(self.inputs, self.outputs)

@@ -25,6 +25,7 @@ from switchmaze_detectors.continuous.residuals import (
     Residuals,
     Trail,
 )
+from switchmaze_detectors.continuous.training import train
 
 MAX_COMPONENTS = 512
 #: The first training comes after this many steps, and each other after a quarter more, up to 4x it.
@@ -129,13 +130,15 @@ class Dynamics:
             size=np.zeros(outputs),
             carry=np.zeros(outputs),
             burst=np.zeros(outputs),
-            errors=np.zeros((2, outputs)),
+            errors=np.zeros((2, outputs), np.float32),
             excess=np.zeros(outputs),
             sums=np.zeros((outputs, 2 * inputs + 2), np.float32),
             squares=np.zeros((outputs, 2 * inputs + 2), np.float32),
             strongest=np.zeros(2),
             features=np.zeros(2 * inputs + 2, np.float32),
             layers=np.zeros((3, max(WIDTH + inputs, 2 * outputs)), np.float32),
+            known=np.zeros(USUAL_STEPS, bool),
+            known_errors=np.zeros((USUAL_STEPS, outputs), np.float32),
             distances=np.zeros(USUAL_STEPS, np.float32),
             nearest=np.zeros((2, NEIGHBOURS), np.float32),
         )
@@ -227,9 +230,9 @@ class Dynamics:
         scaled = (stored - state.centre) * state.scale
         x = scaled[:, :inputs].clip(-FURTHEST, FURTHEST).astype(np.float32)
         y = scaled[:, inputs:].clip(-HUGE, HUGE).astype(np.float32)
-        state.scaled[:, : len(stored)] = x.T
+        state.scaled[:, : len(stored)], state.known[:] = x.T, False
         for turn in range(STALE if stale else 1):
-            network.train(self._weights, x, y, count + turn)
+            train(self._weights, x, y, count + turn)
         self._marks[_NEXT_TRAINING] = count + np.clip(
             count // 4, FIRST_TRAINING, 4 * FIRST_TRAINING
         )

@@ -1,25 +1,22 @@
-"""A small network that predicts each output's mean and spread, trained in NumPy."""
+"""A small network that predicts each output's mean and spread."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from gym_switchmaze.rules import Array, PerLane, rule
+from gym_switchmaze.runtime.compiler import jit
 
 #: Units in each of its two layers.
 WIDTH = 48
-#: A training has this many steps for each output, counting at least and at most that many.
-STEPS_PER_OUTPUT, OUTPUTS_COUNTED = 16, (6, 24)
-#: Its rate is this times the root of that count: few outputs leave capacity to fit mere noise.
-LEARNING_RATE, BATCH = 3e-3, 128
 #: No spread is below this share of the output's own.
 LEAST_SPREAD = 0.002
-_MOST_LOG_SPREAD = 4.0
-#: The mean of z² / sqrt(1 + z²) for a standard normal z, at which a spread is right.
-_BALANCE = 0.6
-_MOST_PULL = 5.0
-#: Adam's steps shrink along axes whose squared slope is below this share of the mean.
-_DAMPING = 0.01
+MOST_LOG_SPREAD = 4.0
+_thread_pools = cache(ThreadpoolController)
 
 
 @rule
@@ -62,70 +59,50 @@ def activation(value: Array) -> tuple[Array, Array]:
 
 @rule
 def spread_of(output: Array) -> Array:
-    return np.exp(np.minimum(output, np.float32(_MOST_LOG_SPREAD))) + np.float32(LEAST_SPREAD)
+    return np.exp(np.minimum(output, np.float32(MOST_LOG_SPREAD))) + np.float32(LEAST_SPREAD)
 
 
-def train(flat: Array, x: Array, y: Array, seed: int) -> None:
-    """Go on from the weights in `flat`, by Adam in the principal axes of each layer's inputs.
+class Pass:
+    """The network's values on a batch of inputs, each with the batch's axis last."""
 
-    The inputs lie close to a few directions, in which plain Adam would spend most of its steps.
-    """
-    sizes, rng = (x.shape[1], y.shape[1]), np.random.default_rng(seed)
-    counted = int(np.clip(y.shape[1], *OUTPUTS_COUNTED))
-    turned, move, mean, square = np.zeros((4, len(flat)), np.float32)
-    net, slopes, moves = (Network.around(each, *sizes) for each in (flat, turned, move))
-    x = _with_ones(x)
-    batches = rng.integers(len(x), size=(STEPS_PER_OUTPUT * counted, BATCH))
-    sample = batches[:4].ravel()
-    axes = [np.linalg.eigh(left.T @ left)[1] for left, _ in _factors(net, x[sample], y[sample])]
-    for step, rows in enumerate(batches, 1):
-        factors = _factors(net, x[rows], y[rows])
-        for (left, right), own, slope in zip(factors, axes, slopes, strict=True):
-            np.matmul((left @ own).T, right, out=slope)
-        mean += 0.1 * (turned - mean)
-        square += max(0.01, 1 / step) * (turned * turned - square)
-        share = step / len(batches)  # the rate rises, holds, and falls to nothing
-        rate = LEARNING_RATE * counted**0.5 * min(10 * share, 1, 2 - 2 * share)
-        np.divide(rate * mean, np.sqrt(square + _DAMPING * square.mean()) + 1e-8, out=turned)
-        for own, slope, layer in zip(axes, slopes, moves, strict=True):
-            np.matmul(own, slope, out=layer)
-        flat -= move
+    def __init__(self, net: Network, size: int) -> None:
+        self.net = net
+        #: The inputs of the second and last layers. Each ends in ones, for the biases.
+        self.hidden, self.top = (np.ones((len(each), size), np.float32) for each in net[1:])
+        self.x = self.top[WIDTH:]
+        self.slopes = [*np.zeros((2, WIDTH, size), np.float32)]
+        self.output = np.zeros((net.last.shape[1], size), np.float32)
+        self._layers = [
+            (net.first.T, self.x, self.hidden[:WIDTH], self.slopes[0]),
+            (net.second.T, self.hidden, self.top[:WIDTH], self.slopes[1]),
+        ]
+
+    def forward(self) -> None:
+        """From `x` to `output`."""
+        for matrix, inputs, units, slopes in self._layers:
+            jit(activate)(matrix.dot(inputs, units), slopes)
+        self.net.last.T.dot(self.top, self.output)
 
 
+@rule
+def activate(units: Array, slopes: Array) -> None:
+    for unit in range(len(units)):
+        for row in range(units.shape[1]):
+            units[unit, row], slopes[unit, row] = activation(units[unit, row])
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """On such small matrices more threads only spin, and their number would change the rounding."""
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
+
+
+@one_thread()
 def predict(net: Network, x: Array) -> tuple[Array, Array]:
     """Each row's means and spreads."""
-    means, raw_spreads = np.hsplit(_forward(net, _with_ones(x))[-1], 2)
+    values = Pass(net, len(x))
+    values.x[:-1] = x.T
+    values.forward()
+    means, raw_spreads = np.hsplit(values.output.T, 2)
     return means, spread_of(raw_spreads)
-
-
-def _with_ones(x: Array) -> Array:
-    return np.column_stack([x, np.ones(len(x), np.float32)])
-
-
-def _forward(net: Network, x: Array) -> tuple[Array, Array, Array, Array, Array]:
-    """Each hidden layer's values and slopes, and then the output."""
-    hidden, first_slope = activation(x @ net.first)
-    hidden = np.concatenate([hidden, x[:, -1:]], axis=1)
-    top, second_slope = activation(hidden @ net.second)
-    top = np.concatenate([top, x], axis=1)
-    return hidden, first_slope, top, second_slope, top @ net.last
-
-
-def _factors(net: Network, x: Array, y: Array) -> list[tuple[Array, Array]]:
-    """Each layer's inputs, and the loss's slopes at its outputs. `x` ends in a column of ones.
-
-    The loss is robust, since contacts and wrapping angles are jumps.
-    """
-    outputs = y.shape[1]
-    hidden, first_slope, top, second_slope, output = _forward(net, x)
-    spread = spread_of(output[:, outputs:])
-    z = (y - output[:, :outputs]) / spread
-    sign = z / np.sqrt(1 + z * z)
-    widening = (_BALANCE - np.minimum(sign * z, _MOST_PULL)) * (1 - LEAST_SPREAD / spread)
-    widening[output[:, outputs:] > _MOST_LOG_SPREAD] = _BALANCE  # or the weights grow without end
-    precision = 1 / spread  # on one scale for all outputs, or the easiest would drown the rest
-    pull = np.concatenate(
-        [-sign * precision * (_MOST_PULL / precision.mean(axis=0)), widening], axis=1
-    )
-    second = pull @ net.last[:WIDTH].T * second_slope
-    return [(x, second @ net.second[:-1].T * first_slope), (hidden, second), (top, pull)]

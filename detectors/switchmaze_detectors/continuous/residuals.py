@@ -74,16 +74,19 @@ class Residuals(NamedTuple):
     features: Scratch  # the last is for outliers
     layers: Scratch
     errors: Scratch  # [0] of the latest prediction, and [1] the bias
+    known: Scratch  # by stored step: whether the present network's errors on it are in the next
+    known_errors: Scratch
     distances: Scratch
     nearest: Scratch  # [0] distances and [1] ages
 
     def store(self, trail: Trail) -> None:
-        slot, inputs = self.counts[0] % len(self.stored), len(trail.x)
+        slot, inputs = self.counts[0] % USUAL_STEPS, len(trail.x)
         for at in range(inputs):
             self.stored[slot, at] = trail.x[at]
             self.scaled[at, slot] = self.standard(trail.x[at], at, FURTHEST)
         for at in range(len(trail.y)):
             self.stored[slot, inputs + at] = trail.y[at]
+        self.known[slot] = False
         self.counts[0] += 1
 
     def standard(self, value: float, column: int, most: float) -> float:
@@ -99,7 +102,7 @@ class Residuals(NamedTuple):
         features[0] = 1.0
         weight = self.familiarity(trail, point[:inputs])
         self.find_bias(trail)
-        self.predict(trail.x, trail.y)
+        self.predict(trail.x, trail.y, self.errors[0])
         self.counts[1] += 1
         self.strongest[0] = 0.0
         for at in range(len(trail.y)):
@@ -115,8 +118,8 @@ class Residuals(NamedTuple):
             self.add(trail, at, np.float32(weight * error * math.sqrt(2 / SUM_STEPS / usual)))
         self.store(trail)
 
-    def predict(self, x: Array, y: Array) -> None:
-        """Leave the network's errors on a step, in its spreads, in `errors[0]`."""
+    def predict(self, x: Array, y: Array, errors: Array) -> None:
+        """Leave the network's errors on a step, in its spreads, in `errors`."""
         inputs, outputs = len(x), len(y)
         hidden, top = self.layers[0, :WIDTH], self.layers[1, : WIDTH + inputs]
         output = self.layers[2, : 2 * outputs]
@@ -131,7 +134,7 @@ class Residuals(NamedTuple):
         affine(top, self.network.last, output)
         for at in range(outputs):
             error = self.standard(y[at], inputs + at, HUGE) - output[at]
-            self.errors[0, at] = error / spread_of(output[outputs + at])
+            errors[at] = error / spread_of(output[outputs + at])
 
     def find_bias(self, trail: Trail) -> None:
         """Leave in `errors[1]` the mean error on the nearest old steps."""
@@ -139,11 +142,14 @@ class Residuals(NamedTuple):
         bias[:] = 0
         for age in self.nearest[1]:
             if age > self.counts[2] and heard < self.witnesses:
-                step = self.stored[(self.counts[0] - int(age)) % len(self.stored)]
-                self.predict(step[:inputs], step[inputs:])
+                slot = (self.counts[0] - int(age)) % USUAL_STEPS
+                step, errors = self.stored[slot], self.known_errors[slot]
+                if not self.known[slot]:
+                    self.known[slot] = True
+                    self.predict(step[:inputs], step[inputs:], errors)
                 heard += 1
                 for at in range(len(bias)):
-                    bias[at] += (clipped(self.errors[0, at], CLIP) - bias[at]) / heard
+                    bias[at] += (clipped(errors[at], CLIP) - bias[at]) / heard
 
     def familiarity(self, trail: Trail, point: Array) -> float:
         """Near 0 where the agent is new or lingers, since one error of the model would repeat."""
@@ -168,7 +174,7 @@ class Residuals(NamedTuple):
                     place -= 1
                 near[place], ages[place] = (
                     distances[slot],
-                    (count - 1 - slot) % len(self.stored) + 1,
+                    (count - 1 - slot) % USUAL_STEPS + 1,
                 )
                 furthest = near[-1]
         old = 0
@@ -223,7 +229,13 @@ def clipped(value: float, most: float) -> float:
 def affine(inputs: Array, matrix: Array, into: Array) -> None:
     for column in range(len(into)):
         into[column] = matrix[len(inputs), column]
-    for row in range(len(inputs)):
+    whole = len(inputs) // 4 * 4
+    for row in range(0, whole, 4):  # four at once, since storing the sums is the slowest part
+        a, b, c, d = inputs[row], inputs[row + 1], inputs[row + 2], inputs[row + 3]
+        w, x, y, z = matrix[row], matrix[row + 1], matrix[row + 2], matrix[row + 3]
+        for at in range(len(into)):
+            into[at] += (a * w[at] + b * x[at]) + (c * y[at] + d * z[at])
+    for row in range(whole, len(inputs)):
         weights, value = matrix[row], inputs[row]
         for column in range(len(into)):
             into[column] += value * weights[column]
