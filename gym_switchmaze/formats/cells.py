@@ -39,8 +39,11 @@ def codes_from_rows(
             advice = legend.advice(chain.from_iterable(rows))
             raise ValueError(f"{what} at {describe((row, column))}{advice}{note(row)}")
     check_rectangle([len(cells) for cells in rows], note)
-    flat = np.fromiter(map(codes.__getitem__, chain.from_iterable(rows)), np.uint8)
-    return flat.reshape(len(rows), -1)
+    if all(type(cells) is str for cells in rows):
+        flat = bytearray("".join(rows).translate(str.maketrans(codes)), "ascii")  # type: ignore[arg-type]
+    else:
+        flat = bytearray(map(codes.__getitem__, chain.from_iterable(rows)))  # type: ignore[arg-type]
+    return np.asarray(flat).reshape(len(rows), -1)
 
 
 def codes_from_array(array: Array, legend: Legend) -> Array:

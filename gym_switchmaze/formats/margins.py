@@ -17,8 +17,9 @@ _LABEL = re.compile(r"\D*(\d{1,7})(\.0*)?")
 
 def is_title(text: str, cells: Sequence[str], width: int, legend: Legend) -> bool:
     """Whether a line has words, and is too unlike a row to be a mistyped one."""
-    wordy = any(len(set(word) - legend.letters.keys()) > 1 for word in _WORD.findall(text))
-    if not wordy or legend.knows(cells) or (len(cells) == width and " " not in cells):
+    if (len(cells) == width and " " not in cells) or legend.knows(cells):
+        return False
+    if not any(len(set(word) - legend.letters.keys()) > 1 for word in _WORD.findall(text)):
         return False
     known = [letter in legend.letters for letter in text if letter not in '\t;, "']
     remark_after_row = len(known) > width and all(known[:width])

@@ -64,10 +64,13 @@ def _split(line: str, separator: str, legend: Legend) -> Sequence[str]:
 
 
 def _share_known(line: str, separator: str, legend: Legend) -> float:
-    cells = _split(line[:1000], separator, legend)
-    cells = [cell for cell in cells if cell.strip() or not separator]
-    known = sum(count for cell, count in Counter(cells).items() if legend.knows([cell]))
-    return known / len(cells) if len(cells) > 1 else 0
+    if separator != " " and separator not in line:
+        return 0
+    cells = Counter(_split(line[:1000], separator, legend))
+    counts = {cell: n for cell, n in cells.items() if cell.strip() or not separator}
+    total = sum(counts.values())
+    known = sum(count for cell, count in counts.items() if legend.knows([cell]))
+    return known / total if total > 1 else 0
 
 
 def _without_titles(lines: list[tuple[int, str, Sequence[str]]], legend: Legend) -> list:

@@ -163,10 +163,10 @@ class Block:
                 f"the weights of {recipe.agent.label} overflowed (seed {seed})"
             )
         total, layouts = int(self.world.steps[lane]), maze.phase_layouts
-        kind, step, detector_index, value = events.T
-        is_episode, is_alarm = kind == EPISODE, kind == ALARM
-        ends = step[is_episode].astype(np.int64)
-        step, detector_index, age = step[is_alarm], detector_index[is_alarm], value[is_alarm]
+        is_episode = events[:, 0] == EPISODE
+        _, ends, terminated, returns = events.compress(is_episode, axis=0).T
+        ends, events = ends.astype(np.int64), events.compress(~is_episode, axis=0)
+        _, step, detector_index, age = events[events[:, 0] == ALARM].T
         alarms = {}
         for number, detector in enumerate(recipe.detectors):
             own = detector_index == number
@@ -174,7 +174,7 @@ class Block:
         # A run that ends with an episode has been reset once more than `train` would reset it.
         switches = tuple(each for each in switches_in(events, layouts) if each.step < total)
         timetable = self.world.timetable
-        made = int((kind == SWITCH).sum())
+        made = np.count_nonzero(events[:, 0] == SWITCH)
         first = int(timetable.passed[lane] - made) % len(layouts)
         phases = pairwise([first, *(switch.layout for switch in switches)])
         return History(
@@ -182,7 +182,7 @@ class Block:
             alarms=alarms,
             switches=switches,
             episode_ends=ends,
-            episode_returns=value[is_episode],
+            episode_returns=returns.copy(),
             maze=maze,
             first_layout=first,
             seed=seed,
@@ -191,7 +191,7 @@ class Block:
             else None,
             agent=label_of(recipe.agent),
             reaction=label_of(recipe.reaction) if recipe.reaction else "none",
-            episode_terminated=events[is_episode, 2] > 0,
+            episode_terminated=terminated > 0,
             floorless={number for number, pair in enumerate(phases) if not maze.has_floor(*pair)},
             open_return=float(self.loop.episode_return[lane]) if total not in ends[-1:] else 0.0,
             past=past_of(maze.schedule),

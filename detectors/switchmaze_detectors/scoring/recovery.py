@@ -26,9 +26,13 @@ def recovery(history: History, terms: Terms, copies: int = 1) -> tuple[Columns, 
     unfinished = history.steps - int(history.episode_ends[-1] if finished else 0)
     run: Columns = {"final_episode_steps": _final_length(episodes.lengths, unfinished)}
     if finished and len(history.episode_returns):
-        run["final_return"] = float(episodes.returns[-RECENT_EPISODES:].mean())
+        last = episodes.returns[-RECENT_EPISODES:].tolist()
+        run["final_return"] = sum(last) / len(last)
     firsts = history.first_episodes()
     recent = past.recent.then(episodes) if past.recent else episodes
+    if firsts and not past.switched:  # no figure needs the episodes long before the first switch
+        kept = finished - firsts[0] + RECENT_EPISODES
+        recent = Episodes(*[column[-kept:] for column in recent])
     earlier = len(recent.lengths) - finished
     last_phase = history.switches[-1].layout if history.switches else history.first_layout
     phases = np.concatenate((recent.layouts, (last_phase,)))
@@ -50,13 +54,13 @@ def recovery(history: History, terms: Terms, copies: int = 1) -> tuple[Columns, 
         return run, by_switch
 
     # Luck may beat the best policy's mean, but an episode that missed the goal has saved nothing.
-    excess = episodes.lengths - best[earlier:-1]
-    if not episodes.terminated.all():
-        excess = np.where(episodes.terminated, excess, np.maximum(excess, 0))
+    excess = recent.lengths - best[:-1]
+    if not recent.terminated.all():
+        excess = np.where(recent.terminated, excess, np.maximum(excess, 0))
     # An unfinished last episode counts too, or an agent that is stuck for good would look perfect.
     overdue = max(unfinished - best[-1], 0.0)
     totals = running_sums(excess, (overdue,))
-    for row, (first, stop) in zip(by_switch, pairwise([*firsts, -1]), strict=True):
+    for row, (first, stop) in zip(by_switch, pairwise([*starts, -1]), strict=True):
         row["excess_steps"] = totals.item(stop) - totals.item(first)
     if past.switched or not (firsts or maze.schedule.first_switch):
         since = 0  # it goes on from a switch, or like a control is never meant to have one
@@ -65,7 +69,7 @@ def recovery(history: History, terms: Terms, copies: int = 1) -> tuple[Columns, 
     else:
         return run, by_switch
     if since < finished or overdue:
-        run["excess_steps"] = float(totals[-1] - totals[since])
+        run["excess_steps"] = totals.item(-1) - totals.item(since + earlier)
         run["steps_counted"] = history.steps - int(history.episode_ends[since - 1] if since else 0)
         run["excess_share"] = run["excess_steps"] / run["steps_counted"]
     return run, by_switch

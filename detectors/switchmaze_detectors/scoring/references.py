@@ -35,7 +35,7 @@ def best_returns(history: History) -> ByPhase | None:
 
 
 def by_episode(best: ByPhase, phases: Array, history: History, copies: int) -> Array:
-    """For episodes in these `phases`, which end with the run's own and one that is unfinished.
+    """For episodes in these `phases`, which end with the run's last and one that is unfinished.
 
     On a ramp the figure moves evenly from the last phase's. `copies` share the clock.
     """
@@ -48,12 +48,13 @@ def by_episode(best: ByPhase, phases: Array, history: History, copies: int) -> A
         values[start:end] = known[phase]
     if schedule is not None and schedule.ramp > 1 and history.switches:
         ends = np.append(history.episode_ends, history.steps)
-        own, firsts = values[-len(ends) :], history.first_episodes()
+        firsts, offset = history.first_episodes(), len(values) - len(ends)
         old = history.first_layout
         for switch, first, stop in zip(history.switches, firsts, [*firsts[1:], None], strict=True):
             ticks = ends[first:stop] - switch.step
             ticks = ticks if schedule.clock == "steps" else 1 + np.arange(len(ticks))
             left = np.maximum(1 - copies * ticks / schedule.ramp, 0)
-            own[first:stop] += np.where(left > 0, left * (best(old) - own[first:stop]), 0)
+            own = values[first + offset :][: len(ticks)]
+            own += np.where(left > 0, left * (best(old) - own), 0)
             old = switch.layout
     return values

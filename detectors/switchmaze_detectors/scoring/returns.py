@@ -16,7 +16,7 @@ OPTIMUM = "optimum"
 
 def _stuck_for(history: History, lengths: Array) -> int:
     """The steps of an unfinished episode that is longer than each of the last `lengths`, or 0."""
-    unfinished = history.steps - int(history.episode_ends.max(initial=0))
+    unfinished = history.steps - max(history.episode_ends[-1:].tolist(), default=0)
     return unfinished if unfinished > max(lengths[-RECENT_EPISODES:].tolist(), default=0) else 0
 
 

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from switchmaze_bench.spec.schema import Lengths
 from switchmaze_detectors import History
 from switchmaze_detectors.scoring.matching import (
     RUN_COLUMNS,
@@ -13,6 +12,7 @@ from switchmaze_detectors.scoring.matching import (
     match,
 )
 from switchmaze_detectors.scoring.summary import KEYS
+from switchmaze_detectors.scoring.terms import Terms
 
 Tables = dict[str, list[Row]]
 
@@ -36,24 +36,24 @@ COLUMNS = {
 }
 
 
-def scored_rows(history: History, lengths: Lengths) -> Tables:
-    matched = match(history, lengths.terms())
+def scored_rows(history: History, terms: Terms) -> Tables:
+    matched = match(history, terms)
     return {
         "runs": [run for run, _ in matched],
         "switches": [row for _, rows in matched for row in rows],
     }
 
 
-def control_rows(control: History, real: History, lengths: Lengths) -> Tables:
+def control_rows(control: History, real: History, terms: Terms) -> Tables:
     """A control's false alarms, and what it "detects" in the real run's windows."""
-    lengths = lengths.model_copy(update={"warm_up": lengths.terms().warm_up_left(real)})
+    terms = replace(terms, warm_up=terms.warm_up_left(real))
     pretending = replace(
         control, switches=real.switches, maze=None, outline=None, copies=(), floorless=None
     )
     pretending.episodes_before = None
     return {
-        "control_runs": scored_rows(control, lengths)["runs"],
-        "control_switches": scored_rows(pretending, lengths)["switches"],
+        "control_runs": scored_rows(control, terms)["runs"],
+        "control_switches": scored_rows(pretending, terms)["switches"],
     }
 
 

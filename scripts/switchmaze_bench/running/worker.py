@@ -82,10 +82,11 @@ def _piece(task: Task, stop: threading.Event | None) -> Piece:
             for row in rows:
                 collected[row["detector"]][name].append(row | labels)
 
+    terms = arm.lengths.terms()
     for history, control, number in zip(histories, controls, task.world_numbers, strict=True):
-        add(scored_rows(history, arm.lengths), maze=number)
+        add(scored_rows(history, terms), maze=number)
         if control is not None:
-            add(control_rows(control, history, arm.lengths), maze=number)
+            add(control_rows(control, history, terms), maze=number)
         if not arm.calibration:
             add(timeline_rows(history, arm.first_seed, arm.lengths.horizon))
     return {
