@@ -118,8 +118,9 @@ def watch(
     reasons = {frame.reason.step for frame in camera.frames if frame.reason}
     old, new = (phase._asdict() for phase in maze.settings.phase_values[:2])
     changed = ", ".join(f"{key} {new[key]}" for key in new if new[key] != old[key])
-    images = []
-    for step, frame in zip(span, camera.frames, strict=True):
+
+    def drawn(step: int) -> Image.Image:
+        frame = camera.frames[step - span.start]
         previous = maze.settings.phase_layouts[0] if step > switch else None
         picture = draw_image(frame.layout, frame.position, previous)
         if frame.reason:
@@ -128,15 +129,16 @@ def watch(
         _draw_panel(image, agent_name, changed, alarms, step, switch, span)
         if frame.reason:
             _draw_reason(image, frame.reason, frame.layout, _rows_end(len(alarms)))
-        images.append(image)
+        return image
+
     # One palette for all frames lets the GIF store only what changes.
-    palette = images[-1].quantize(96)
-    first, *rest = (image.quantize(palette=palette, dither=Image.Dither.NONE) for image in images)
+    palette = drawn(span[-1]).quantize(96)
+    images = (drawn(step).quantize(palette=palette, dither=Image.Dither.NONE) for step in span)
     pauses = {switch + 1, span[-1]}
     pauses |= {int(at) for each in alarms.values() for at in each.steps[each.steps > switch][:1]}
     held = dict.fromkeys(pauses, _EVENT_MS) | dict.fromkeys(sorted(reasons)[:1], _REASON_MS)
     durations = [held.get(step, _FRAME_MS) for step in span]
-    first.save(out, save_all=True, append_images=rest, duration=durations, loop=0)
+    next(images).save(out, save_all=True, append_images=images, duration=durations, loop=0)
 
 
 def _rows_end(rows: int) -> int:
