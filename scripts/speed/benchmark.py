@@ -11,6 +11,7 @@ import door_rows
 import feature_rows
 import peer_rows
 import sb3_rows
+import scale_rows
 import train_rows
 
 
@@ -31,6 +32,7 @@ def main(jax_python: str, *chosen: str) -> None:
         "training": feature_rows.training,
         "detecting": feature_rows.detecting,
         "commands": feature_rows.commands,
+        "scaling": scale_rows.rows,
         "doors": door_rows.first_reproduce,
     }
     if unknown := {*chosen} - peers.keys() - features.keys():
