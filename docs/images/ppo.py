@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from gym_switchmaze import Settings
 from switchmaze_agents.sb3 import train_sb3
-from switchmaze_detectors import History, Surprise, score
+from switchmaze_detectors import Auto, History, score
 
 SEEDS = range(5)
 SWITCH, STEPS, BIN = 80_000, 120_000, 2000
@@ -16,7 +16,7 @@ SWITCH, STEPS, BIN = 80_000, 120_000, 2000
 
 def runs(algorithm: str) -> list[History]:
     maze = Settings.of(clock="steps", switch_at=[SWITCH])
-    return [train_sb3(algorithm, maze, [Surprise()], seed=seed, steps=STEPS) for seed in SEEDS]
+    return [train_sb3(algorithm, maze, [Auto()], seed=seed, steps=STEPS) for seed in SEEDS]
 
 
 def draw(histories: list[History]) -> None:
@@ -25,8 +25,8 @@ def draw(histories: list[History]) -> None:
     for history in histories:
         curve = pd.Series(history.episode_lengths).groupby(history.episode_ends // BIN).mean()
         axes.plot((curve.index + 0.5) * BIN, curve, color="C0", linewidth=1, label="PPO, one seed")
-        alarms = history.alarms["surprise"].steps
-        axes.plot(alarms, np.full(len(alarms), 11.5), "^", color="C3", label="surprise alarm")
+        alarms = history.alarms["auto"].steps
+        axes.plot(alarms, np.full(len(alarms), 11.5), "^", color="C3", label="auto alarm")
     axes.axvline(SWITCH, color="black", linestyle="--", linewidth=1, label="switch")
     axes.axhline(14, color="grey", linestyle=":", linewidth=1, label="shortest path")
     axes.set(xlabel="timesteps", ylabel="steps an episode", yscale="log", ylim=(10, None))

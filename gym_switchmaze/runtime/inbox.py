@@ -11,13 +11,12 @@ from gym_switchmaze.rules import Array, rule
 from gym_switchmaze.runtime.compiler import Pinned, bind, call_address
 from gym_switchmaze.runtime.linking import Link
 from gym_switchmaze.runtime.steps import Steps
+from gym_switchmaze.runtime.symbols import MOST_KNOWN, has_short_bytes
 from gym_switchmaze.runtime.transition import Transition
 
 _FIELDS = dict(zip(Transition._fields, "qqdq??", strict=True))
 _pack = Struct("".join(_FIELDS.values())).pack_into
 _ARRAY = np.ndarray
-#: It remembers the symbols of so many values of each kind, and of arrays of at most this size.
-_MOST_KNOWN, _MOST_BYTES = 4096, 2048
 
 
 @rule
@@ -85,7 +84,7 @@ class Inbox:
         for obs, symbol in (transition[0], first), (transition[3], last):
             if type(obs) is not _ARRAY:
                 _keep(self._others, obs, symbol)
-            elif obs.ndim and obs.nbytes <= _MOST_BYTES and not obs.dtype.hasobject:
+            elif obs.ndim and has_short_bytes(obs):
                 if obs.dtype is not self._dtype:
                     self._dtype, self._arrays = obs.dtype, {}
                 _keep(self._arrays, obs.tobytes(), symbol)
@@ -93,7 +92,7 @@ class Inbox:
 
 
 def _keep(known: dict[Hashable, int], value: Any, symbol: int) -> None:
-    if len(known) < _MOST_KNOWN and _is_fixed(value):
+    if len(known) < MOST_KNOWN and _is_fixed(value):
         known[value] = symbol
 
 

@@ -14,7 +14,7 @@ _LOWEST, _LIMIT = -(2**SYMBOL_BITS), 2**SYMBOL_BITS
 _ARRAY = np.ndarray  # NumPy is slow to look in, as it has a `__getattr__`
 #: The symbols of arrays met lately, by axes, dtype and bytes: so many, of at most this size.
 _known: dict[int, dict[np.dtype, dict[bytes, int]]] = {}
-_MOST_KNOWN, _MOST_BYTES = 4096, 2048
+MOST_KNOWN, _MOST_BYTES = 4096, 2048
 
 
 class Fractional(ValueError):
@@ -72,11 +72,16 @@ def are_symbols(values: Any) -> bool:
     return integers and int(values.min()) >= _LOWEST and int(values.max()) < _LIMIT
 
 
+def has_short_bytes(values: Array) -> bool:
+    """Whether its bytes can stand for it, as a key to remember it by."""
+    return values.nbytes <= _MOST_BYTES and not values.dtype.hasobject
+
+
 def _remembered(values: Array) -> int:
     symbol = _array_symbol(values)
-    if values.nbytes <= _MOST_BYTES and not values.dtype.hasobject:
+    if has_short_bytes(values):
         known = _known.setdefault(values.ndim, {}).setdefault(values.dtype, {})
-        if len(known) >= _MOST_KNOWN:
+        if len(known) >= MOST_KNOWN:
             known.clear()
         known[values.tobytes()] = symbol
     return symbol

@@ -2,7 +2,7 @@
 
 import gymnasium as gym
 
-from switchmaze_detectors import DetectorWrapper, EpisodeLength, Surprise, score
+from switchmaze_detectors import Auto, DetectorWrapper, EpisodeLength, score
 
 SWITCH_AT = 20_000
 
@@ -22,7 +22,7 @@ class Thaw(gym.Wrapper):
         return obs, reward, terminated, truncated, info | {"switched": switched}
 
 
-env = DetectorWrapper(Thaw(gym.make("FrozenLake-v1")), [Surprise(), EpisodeLength()])
+env = DetectorWrapper(Thaw(gym.make("FrozenLake-v1")), [Auto(), EpisodeLength()])
 env.reset(seed=0)
 env.action_space.seed(0)
 for _ in range(SWITCH_AT + 2_000):

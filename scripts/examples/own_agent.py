@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 
 from switchmaze_agents import train
-from switchmaze_detectors import Surprise, score
+from switchmaze_detectors import Auto, score
 
 
 class MyAgent:
@@ -26,7 +26,7 @@ class MyAgent:
 
 env = gym.make("SwitchMaze-v0", observation="position", switch_at=[500])
 agent = MyAgent(env.observation_space.n, env.action_space.n, seed=0)
-history = train(env, agent, [Surprise()], episodes=520, seed=0)
+history = train(env, agent, [Auto()], episodes=520, seed=0)
 
 table = score(history)
 print(table[["detector", "detection_rate", "delay_mean", "false_per_10k"]].to_string(index=False))

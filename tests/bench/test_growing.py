@@ -270,3 +270,10 @@ class Once(Detector):
 def test_a_compiled_detector_gets_the_seed_of_each_run():
     experiment = {"runs": 3, "steps": 1010, "scenarios": "blocking", "detectors": [Once]}
     assert run(experiment, jobs=1).switches["delay"].tolist() == [1, 2, 3]
+
+
+def test_a_manifest_that_lacks_a_key_is_named(small, tmp_path):
+    manifest = shutil.copytree(small, tmp_path / "copy") / "manifest.json"
+    manifest.write_text(manifest.read_text().replace('"family"', '"lost"'))
+    with pytest.raises(ValueError, match=r"manifest\.json is damaged"):
+        run(SMALL | {"runs": 3}, manifest.parent)

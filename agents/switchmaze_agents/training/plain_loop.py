@@ -21,6 +21,7 @@ from switchmaze_detectors.watching.truth import Source
 
 # The attribute in which an env carries what a later `train` needs to be scored as this one's tail.
 _LEFT_OFF = "_switchmaze_past"
+_new_tuple = tuple.__new__  # twice as fast as calling a NamedTuple's class
 
 
 def train(
@@ -63,7 +64,7 @@ def train(
                 next_obs, reward, terminated, truncated, info = env.step(action)
                 next_obs = next_obs if type(next_obs) is int else owned(next_obs)
                 fields = obs, taken, float(reward), next_obs, terminated, truncated
-                transition = tuple.__new__(Transition, fields)  # twice as fast as calling the class
+                transition = _new_tuple(Transition, fields)
                 agent.learn(transition)
                 if recorder.uses_weights:
                     weights = getattr(agent, "weights", None)

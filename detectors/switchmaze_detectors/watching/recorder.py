@@ -122,9 +122,10 @@ class Recorder:
         if transition.terminated or transition.truncated:
             self._end_episode(0, transition.terminated)
         news: dict[str, int] = {}
-        for index, detector in enumerate(self.detectors) if self.detectors and not seen else ():
-            if detector.update(transition, weights):
-                self._note_alarm(index, 0, getattr(detector, "change_age", 1), news)
+        if self.detectors and not seen:
+            for index, detector in enumerate(self.detectors):
+                if detector.update(transition, weights):
+                    self._note_alarm(index, 0, getattr(detector, "change_age", 1), news)
         if self._tracers:
             self._trace()
         if self._log is not None:

@@ -32,13 +32,18 @@ INTRODUCTION = """\
 [suites'](experiments.md#suites) test worlds, on which nothing was tuned, at the default budget of
 0.2, within 2,000 steps of the switch, and with no warm-up. Delays are in steps, false alarms are
 per 10,000 steps, and brackets hold 95% intervals over runs.
+
+## Walls, met early or by PPO
+
+The [leaderboard](leaderboard.md) has these mazes on their usual schedule.
 """
 RIVALS = """\
 ## Against rivals
 
 Each rival has the setting that was quickest on that suite's development worlds, among those that
-raised no more false alarms than `auto` there, or than its budget. A cell has the share found, the
-median delay and the false alarms before the switch. `count-ratio` and `gaussian-ensemble` are [our
+raised no more false alarms than `auto` there, or than its budget. The first figures are `auto`'s. A
+rival's cell has the share found, the median delay and the false alarms before the switch.
+`count-ratio` and `gaussian-ensemble` are [our
 reimplementations](../detectors/switchmaze_detectors/rivals.py), after RL-CD and R-BOCPD, and MBCD;
 the ensemble's networks are far smaller than the paper's, and its settings include a cap on one
 step's evidence. They keep their models after an alarm, so that a false one does not blind them.
@@ -151,29 +156,28 @@ def rival_row(name: str, runs: list[History]) -> dict[str, str]:
     cells = {
         row.detector.split()[0]: f"{number(row.detection_rate, True)} / "
         f"{number(row.delay_median)} / {number(row.false_per_10k)}"
-        for row in table.itertuples()
+        for row in table[1:].itertuples()
     }
     own, best = table["delay_median"].iloc[0], table["delay_median"].iloc[1:].min()
     sooner = "no rival finds over half" if math.isinf(best) else f"{best / own:.2g}x"
     return {
-        "Worlds": name,
+        **own_row(name, runs),
         **cells,
-        "`auto` is sooner by": "neither finds over half" if math.isinf(min(own, best)) else sooner,
+        "Sooner by": "neither finds over half" if math.isinf(min(own, best)) else sooner,
     }
 
 
 def sections() -> Iterator[str]:
-    own = [own_row(name, wall_runs(name, "test", [Auto()], 4)) for name in WALLS]
+    early = (name for name in WALLS if "at step" in name)
+    own = [own_row(name, wall_runs(name, "test", [Auto()], 4)) for name in early]
     own.append(own_row("noisy, PPO with 16 copies, at timestep 30,000", ppo_runs()))
-    rivals = []
+    yield from (INTRODUCTION, markdown(pd.DataFrame(own)), RIVALS)
     for name, repeats in REPEATS.items():
         detectors = partial(field, name, chosen_settings(name))
         kinds = case_runs(suite(name).tables("test", None, {}) * repeats, "test", detectors)
-        own += [own_row(f"{name}: {kind}", runs) for kind, runs in kinds.items()]
-        rows = pd.DataFrame([rival_row(f"{name}: {kind}", runs) for kind, runs in kinds.items()])
-        rivals.append(markdown(rows))
-        print(markdown(pd.DataFrame(own)), rivals[-1], sep="\n", flush=True)
-    yield from (INTRODUCTION, markdown(pd.DataFrame(own)), RIVALS, *rivals)
+        table = markdown(pd.DataFrame([rival_row(kind, runs) for kind, runs in kinds.items()]))
+        print(table, flush=True)
+        yield f"### {name}\n\n{table}"
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from switchmaze_bench.reporting.display import number, with_interval
 from switchmaze_bench.reporting.markup import markdown
 from switchmaze_bench.results.tables import Results
 from switchmaze_bench.running.runner import run
+from switchmaze_detectors.scoring.summary import KEYS
 
 INTRODUCTION = """\
 # Leaderboard
@@ -28,7 +29,11 @@ def sections(results: dict[str, Results]) -> Iterator[str]:
     yield INTRODUCTION
     defaults = results["defaults"]
     yield f"## Default settings\n\n{defaults.settings['runs']} runs on each suite.\n"
-    for suite, rows in display.tables(defaults)["leaderboard"].groupby("Scenario", sort=False):
+    board = display.tables(defaults)["leaderboard"]
+    ranked = defaults.leaderboard[KEYS].merge(defaults.summary, on=KEYS).to_dict("records")
+    means = [with_interval(row, "delay_mean") for row in ranked]
+    board.insert(board.columns.get_loc("Median delay"), "Mean delay of hits", means)
+    for suite, rows in board.groupby("Scenario", sort=False):
         yield f"### {suite}\n\n{markdown(rows.drop(columns='Scenario'))}"
     yield (
         "## At equal false-alarm rates\n\n"

@@ -22,8 +22,6 @@ FIRST_SEED = {"dev": 100_000, "test": 0}
 WALLS: dict[str, tuple[str, Table, Table]] = {
     "abrupt": ("abrupt", {}, {"episodes": 1550}),
     "noisy": ("noisy", {}, {"episodes": 1550}),
-    "recurring": ("recurring", {}, {"episodes": 10_500, "steps": 150_000}),
-    "subtle": ("subtle", {}, {"episodes": 1900}),
     "abrupt, at step 2,000": ("abrupt", {"clock": "steps", "switch_at": [2000]}, {"steps": 7000}),
     "noisy, at step 5,000": ("noisy", {"clock": "steps", "switch_at": [5000]}, {"steps": 10_000}),
 }

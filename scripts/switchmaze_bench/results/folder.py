@@ -63,7 +63,11 @@ def _check_settings(out: Path, kind: str, settings: dict[str, Any], grows: bool)
     elif grows:
         each = beyond_growth(stored["settings"], settings, stored.get("failed", []))
         advice = f"you may add to runs, {', '.join(LISTS)}, or else "
-    if found := ", ".join(islice(each, _MOST_DIFFERENCES)):
+    try:
+        found = ", ".join(islice(each, _MOST_DIFFERENCES))
+    except (KeyError, TypeError, AttributeError) as error:
+        raise ValueError(f"{out / MANIFEST} is damaged: its settings give {error!r}") from error
+    if found:
         raise ValueError(
             f"{out} holds results with other settings ({found}); {advice}choose a new folder"
         )
