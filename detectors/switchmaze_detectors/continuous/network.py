@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ WIDTH = 48
 LEAST_SPREAD = 0.002
 MOST_LOG_SPREAD = 4.0
 _thread_pools = cache(ThreadpoolController)
+_setting_threads = Lock()  # or one thread might restore another's limit for good
 
 
 @rule
@@ -94,7 +96,7 @@ def activate(units: Array, slopes: Array) -> None:
 @contextmanager
 def one_thread() -> Iterator[None]:
     """On such small matrices more threads only spin, and their number would change the rounding."""
-    with _thread_pools().limit(limits=1, user_api="blas"):
+    with _setting_threads, _thread_pools().limit(limits=1, user_api="blas"):
         yield
 
 

@@ -17,8 +17,8 @@ RECORD_TICKS = 32_000
 _BLOCK_TICKS = USUAL_TICKS // 4
 #: A lane's figures lie in one record, and idle bets fill up its vectors, so that `add` vectorises.
 _WIDTH = 16
-_FIELDS = "bets", "level", "onset", "usual", "tolls", "bar", "peak", "earlier_peak"
-_ROW = np.dtype((np.record, np.dtype([(name, float, _WIDTH) for name in _FIELDS])))
+_SHAPES = {"level": (), "onset": (), "usual": (), "peaks": (2,), "bar": (), "bets": (), "tolls": ()}
+_ROW = np.dtype((np.record, [(name, float, (*shape, _WIDTH)) for name, shape in _SHAPES.items()]))
 
 
 @rule
@@ -33,20 +33,18 @@ class Sums(NamedTuple):
     peaks: PerLane  # [lane, 0 or 1, bet]: in this block and the one before
     record: PerLane  # the logarithm of the highest level, over that of the ticks that it took
     bar: PerLane  # the level at which it alarms
-    tolls: Scratch  # [lane, bet]
-    rows: Scratch  # by lane: a record over the same memory
+    rows: Scratch  # by lane: a record over the same memory, with the bets and their tolls
 
     @classmethod
     def allocate(
         cls, lanes: int, rarity: float, weights: Array, tolls: Array, margins: Array
     ) -> "Sums":
-        rows = aligned_zeros((lanes,), _ROW)
+        rows, count = aligned_zeros((lanes,), _ROW), len(weights)
         rows["bets"], rows["bar"] = 1.0, np.inf
-        table = rows.view(float).reshape(lanes, -1, _WIDTH)[..., : len(weights)]
-        own = dict(zip(_FIELDS[1:-2], table.swapaxes(0, 1)[1:], strict=False))
-        own["bar"][:], own["tolls"][:] = rarity / weights, tolls
-        record, peaks = np.zeros((lanes, len(weights))), table[:, -2:]
-        return cls(rarity, _WIDTH, weights, margins, peaks=peaks, record=record, rows=rows, **own)
+        rows["bar"][:, :count], rows["tolls"][:, :count] = rarity / weights, tolls
+        level, onset, usual, peaks, bar = (rows[name][..., :count] for name in [*_SHAPES][:5])
+        record = np.zeros((lanes, count))
+        return cls(rarity, _WIDTH, weights, margins, level, onset, usual, peaks, record, bar, rows)
 
     def add(self, lane: int, time: int, fading: float) -> bool:
         """Take the `bets` in a lane's row. Returns whether any sum is at its bar."""
@@ -57,7 +55,7 @@ class Sums(NamedTuple):
             row.onset[bet] = time if level <= 1 else row.onset[bet]
             gain = won / (1 + row.tolls[bet] * max(usual, 0.0))
             level = row.level[bet] = max(level, 1.0) * gain
-            row.peak[bet] = max(row.peak[bet], level)
+            row.peaks[0, bet] = max(row.peaks[0, bet], level)
             reached |= level >= row.bar[bet]
         return reached
 

@@ -45,7 +45,7 @@ class Without(Auto):
         state = super().allocate(lanes, weight_count)
         sums, bets = state.sums, BETS.get(self.part, [])
         sums.weights[bets], sums.bar[:, bets] = 1e-300, 1e300
-        sums.tolls[:] *= self.part != "tolls"
+        sums.rows["tolls"] *= self.part != "tolls"
         sums.margins[:] *= self.part != "records"
         return state._replace(sparse_share=1e-9) if self.part == "the way in" else state
 
