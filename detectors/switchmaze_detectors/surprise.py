@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
+from operator import truediv
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -158,7 +159,8 @@ class Surprise(BudgetDetector):
         threshold, sums = math.log(self.steps_per_false_alarm), self._state.sums
         if self._alarm_time == self._inbox.time[0]:
             return self._at_alarm
-        return max(threshold + math.log((sums.level / sums.bar).max() or 1e-300), 0.0), threshold
+        nearest = max(map(truediv, *sums.level.tolist(), *sums.bar.tolist()))
+        return max(threshold + math.log(nearest or 1e-300), 0.0), threshold
 
     def _note_alarm(self, age: int) -> None:
         statistic, threshold = self._figures()

@@ -13,6 +13,7 @@ import peer_rows
 import sb3_rows
 import scale_rows
 import train_rows
+import watching_rows
 
 
 def main(jax_python: str, *chosen: str) -> None:
@@ -31,6 +32,7 @@ def main(jax_python: str, *chosen: str) -> None:
         "maps": feature_rows.maps,
         "training": feature_rows.training,
         "detecting": feature_rows.detecting,
+        "watching": watching_rows.rows,
         "commands": feature_rows.commands,
         "scaling": scale_rows.rows,
         "doors": door_rows.first_reproduce,

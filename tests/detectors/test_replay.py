@@ -293,3 +293,30 @@ def test_an_explanation_keeps_integers_beside_a_start():
         "[None, None]",
         "[5, 1]",
     }
+
+
+VECTOR_LOG = "obs_0,obs_1,action,reward,next_obs_0,next_obs_1,terminated,truncated\n"
+VECTOR_LOG += "0.5,1,0,0,1,2,0,0\n" * 2
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"),
+    [("nan", "finite"), ("-inf", "finite"), ("", "finite"), ("a", "mixes"), ('"1,5"', "plain")],
+)
+def test_a_bad_cell_is_named_in_a_later_vector_too(tmp_path, cell, cause):
+    (path := tmp_path / "log.csv").write_text(f"{VECTOR_LOG}0.5,{cell},0,0,1,2,0,0")
+    with pytest.raises(ValueError, match=f"line 4: obs_1 .*{cause}"):
+        replay([Auto()], path)
+
+
+def test_rows_that_repeat_get_arrays_of_their_own(tmp_path):
+    class Spoiler(list):
+        uses_weights = False
+
+        def update(self, transition, weights):
+            self.append(transition.obs.tolist())
+            transition.obs[:] = 9
+
+    (path := tmp_path / "log.csv").write_text(f"{VECTOR_LOG}1e2, -.25,0,0,1,2,0,0")
+    replay([seen := Spoiler()], path)
+    assert seen == [[0.5, 1], [0.5, 1], [100, -0.25]]

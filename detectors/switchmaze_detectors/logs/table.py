@@ -3,8 +3,11 @@
 import csv
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import lru_cache, partial
 from itertools import chain, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +15,7 @@ import numpy as np
 
 from gym_switchmaze import Transition
 from gym_switchmaze.runtime import checks
+from gym_switchmaze.runtime.symbols import MOST_KNOWN, owned
 
 Step = tuple[Transition, bool | None]
 FLAGS = "terminated", "truncated", "switched"
@@ -83,32 +87,43 @@ def _columns(names: list[str]) -> dict[str, int | list[int]]:
 
 class _Parser:
     def __init__(self, names: list[str], columns: dict[str, Any]) -> None:
-        self._names, self._columns = names, columns
-        self._needed = 1 + max(np.max(each) for each in columns.values())
+        self._names = names
+        self._needed = 1 + int(max(np.max(each) for each in columns.values()))
         self._first: dict[int, Any] = {}
+        self._numeric: set[int] = set()  # the first columns of vectors that are all numbers
+        places = [columns[name] for name in Transition._fields[:4]]
+        flags = [columns[name] for name in FLAGS if name in columns]
+        self._fields = [_field(partial(self._value, where), where) for where in places]
+        self._fields.append(_field(partial(self._flags, flags), flags))
 
     def step(self, row: list[str]) -> Step:
         if len(row) < self._needed or any(map(str.strip, row[len(self._names) :])):
             raise ValueError(f"it has {len(row)} cells, but the header has {len(self._names)}")
-        columns = self._columns
-        obs, action, reward, next_obs = (
-            self._value(row, columns[n]) for n in Transition._fields[:4]
-        )
+        obs, action, reward, next_obs, flags = [read(cut(row)) for cut, read in self._fields]
         if isinstance(reward, str):
             raise ValueError(f"reward is {reward!r}, which is not a number")
-        terminated, truncated, switched = (self._flag(row, columns.get(name)) for name in FLAGS)
-        return Transition(
-            obs, action, float(reward), next_obs, bool(terminated), bool(truncated)
-        ), switched
+        terminated, truncated, switched = flags
+        step = Transition(
+            owned(obs), owned(action), float(reward), owned(next_obs), terminated, truncated
+        )
+        return step, switched
 
-    def _value(self, row: list[str], where: int | list[int]) -> Any:
+    def _value(self, where: int | list[int], texts: Any) -> Any:
         if isinstance(where, int):
-            return self._cell(row, where)
-        cells = [self._cell(row, column) for column in where]
-        return tuple(cells) if any(isinstance(cell, str) for cell in cells) else np.array(cells)
+            return self._cell(texts, where)
+        texts = [texts] if len(where) == 1 else texts
+        if "." in "".join(texts) and where[0] in self._numeric:
+            with suppress(ValueError):  # `_cell` has the errors, but is slow on fractions
+                if math.isfinite(sum(numbers := [*map(float, texts)])):
+                    return np.array(numbers)
+        cells = [*map(self._cell, texts, where)]
+        if any(isinstance(cell, str) for cell in cells):
+            return tuple(cells)
+        self._numeric.add(where[0])
+        return np.array(cells)
 
-    def _cell(self, row: list[str], column: int) -> Any:
-        text, name = row[column].strip(), self._names[column]
+    def _cell(self, text: str, column: int) -> Any:
+        text, name = text.strip(), self._names[column]
         value: Any = text.removeprefix("'")
         for kind in (int, float):
             try:
@@ -132,10 +147,16 @@ class _Parser:
             )
         return value
 
-    def _flag(self, row: list[str], column: int | None) -> bool | None:
-        if column is None:
-            return None
-        text = row[column].strip()
-        if text.lower() not in _TRUTH:
-            raise ValueError(f"{self._names[column]} is {text!r}; write true or false, or 1 or 0")
-        return _TRUTH[text.lower()]
+    def _flags(self, columns: list[int], texts: tuple[str, ...]) -> list[bool | None]:
+        """`switched` is None if it has no column."""
+        flags = [_TRUTH.get(text.strip().lower()) for text in texts]
+        if None in flags:
+            name, text = self._names[columns[flags.index(None)]], texts[flags.index(None)].strip()
+            raise ValueError(f"{name} is {text!r}; write true or false, or 1 or 0")
+        return [*flags, None][: len(FLAGS)]
+
+
+def _field(read: Callable[[Any], Any], where: int | list[int]) -> tuple[Any, Any]:
+    """What cuts a field's text from a row, and what reads it. Most logs repeat a few values."""
+    columns = np.ravel(where).tolist()
+    return itemgetter(*columns), lru_cache(MOST_KNOWN * 8 // max(len(columns), 8))(read)

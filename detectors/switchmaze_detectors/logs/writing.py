@@ -40,11 +40,14 @@ class LogWriter:
 
 
 def _cells(value: Any) -> list[Any]:
-    if isinstance(value, Mapping):
-        value = tuple(value[key] for key in sorted(value))
-    if isinstance(value, tuple):
-        return [cell for part in value for cell in _cells(part)]
+    if type(value) is int:
+        return [value]
+    if type(value) is not np.ndarray:
+        if isinstance(value, Mapping):
+            value = tuple(value[key] for key in sorted(value))
+        if isinstance(value, tuple):
+            return [cell for part in value for cell in _cells(part)]
     values = np.asarray(value).ravel()
-    if values.dtype.kind in "biuf":
-        return (values + 0).tolist()
+    if (kind := values.dtype.kind) in "biuf":
+        return (values + 0 if kind == "b" else values).tolist()
     return [f"'{text}" if text.startswith(GUARDED) else text for text in map(str, values.tolist())]
