@@ -16,14 +16,14 @@ from switchmaze_detectors import Auto, plot, replay
 from timing import stepping
 
 SIDES = 8, 26
-ROBOTS, ROBOT_STEPS = "CartPole, HalfCheetah", 5000
+ROBOTS, ROBOT_STEPS = "CartPole, HalfCheetah", 10_000
 PHASES = {"phases": [{}, {"slip": 0.2, "step_reward": -0.1}], "ramp": 1000}
 
 
 def robots() -> list[gym.Env]:
     changes = {"CartPole-v1": {"length": 1.0}, "HalfCheetah-v5": {"action_map": [5, 4, 3, 2, 1, 0]}}
     return [
-        Switching(gym.make(name), [{}, phase], clock="steps", switch_at=[ROBOT_STEPS * 3 // 4])
+        Switching(gym.make(name), [{}, phase], clock="steps", switch_at=[ROBOT_STEPS * 4 // 5])
         for name, phase in changes.items()
     ]
 

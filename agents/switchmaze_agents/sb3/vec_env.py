@@ -23,6 +23,7 @@ from gym_switchmaze.scenario.settings import cannot_set, with_fixed_keywords
 from switchmaze_agents.sb3.other_envs import copies_of
 
 ENV_IDS = ("SwitchMaze-v0", "gym_switchmaze:SwitchMaze-v0")
+_USUAL = {"switched": False, "is_success": False, "TimeLimit.truncated": False}
 _REWOUND = (
     "Stable-Baselines3 seeds the env for each model that is made or loaded, and a seeded reset "
     "rewinds the schedule, so this loop never sees a switch. Make a new env with "
@@ -171,19 +172,12 @@ class SwitchMazeVecEnv(VecEnv):
         copies.step(self._actions)
         self._steps += 1
         self._returns += batch.reward
-        paired = not copies.settings.shares_layout
-        infos = [
-            {
-                "layout": phase if paired else 0,
-                "phase": phase,
-                "switched": switched,
-                "is_success": False,
-                "TimeLimit.truncated": False,
-            }
-            for phase, switched in zip(
-                batch.latest.phase.tolist(), batch.latest.switched.tolist(), strict=True
-            )
-        ]
+        phases, paired = batch.latest.phase.tolist(), not copies.settings.shares_layout
+        # Copying a dict takes half as long as building one.
+        usual = {phase: {"layout": phase * paired, "phase": phase, **_USUAL} for phase in {*phases}}
+        infos = [usual[phase].copy() for phase in phases]
+        for lane in batch.latest.switched.nonzero()[0].tolist():
+            infos[lane]["switched"] = True
         dones = batch.terminated | batch.truncated
         lanes = dones.nonzero()[0]
         if lanes.size:
