@@ -64,7 +64,7 @@ def _split(line: str, separator: str, legend: Legend) -> Sequence[str]:
 
 
 def _share_known(line: str, separator: str, legend: Legend) -> float:
-    if separator != " " and separator not in line:
+    if separator not in (" ".join(line.split()) if separator == " " else line):
         return 0
     cells = Counter(_split(line[:1000], separator, legend))
     counts = {cell: n for cell, n in cells.items() if cell.strip() or not separator}
