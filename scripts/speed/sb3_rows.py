@@ -30,13 +30,14 @@ def _vec_env_row(count: int) -> Comparison:
     actions = np.random.default_rng(0).integers(4, size=(ENV_STEPS // count, count))
 
     def run(env: VecEnv) -> None:
-        env.seed(0)
         env.reset()
         for batch in actions:
             env.step(batch)
 
     lakes = DummyVecEnv([partial(gym.make, "FrozenLake-v1")] * count)
-    ours, peer = _best_rates(actions.size, partial(run, make_vec_env(count)), partial(run, lakes))
+    mazes = make_vec_env(count, seed=0)
+    lakes.seed(0)
+    ours, peer = _best_rates(actions.size, partial(run, mazes), partial(run, lakes))
     return f"SB3 VecEnv, {count} copies", ours, "DummyVecEnv of FrozenLake", peer
 
 
