@@ -12,6 +12,9 @@ from gym_switchmaze.runtime.inbox import Inbox
 from gym_switchmaze.runtime.linking import Access, Link
 from gym_switchmaze.runtime.storage import read_checkpoint, write_checkpoint
 
+#: What bad settings may raise. Gymnasium's older spaces assert.
+_DAMAGE = ArithmeticError, AssertionError, LookupError, MemoryError, TypeError, ValueError
+
 
 @dataclass(eq=False)
 class Part:
@@ -80,7 +83,7 @@ class Part:
         try:
             part = kind._from_description(header)
             arrays = part._from_format_1(arrays) if header["format"] == 1 else arrays
-        except (ArithmeticError, LookupError, MemoryError, TypeError, ValueError) as error:
+        except _DAMAGE as error:
             raise ValueError(f"{path} is damaged: its settings give {error!r}") from error
         targets = dict(part._arrays())
         for name in targets.keys() | arrays.keys():
