@@ -180,7 +180,8 @@ class TabularAgent(Agent):
                 f"{self.name} needs Discrete observations, or at most {MAX_BINARY_INPUTS} binary "
                 f"ones; got {space}"
             )
-        self._own_symbols = count if isinstance(space, spaces.Discrete) and not space.start else 0
+        from_zero = isinstance(space, spaces.Discrete) and not space.start
+        self._own_symbols = count if from_zero and type(self)._encode is TabularAgent._encode else 0
         self.alpha = checks.real("alpha", self.alpha, 0, 1)
         self.alpha_decay = checks.real("alpha_decay", self.alpha_decay, 0, 1)
         self.gamma = checks.real("gamma", self.gamma, 0, 1)

@@ -222,3 +222,13 @@ def test_alpha_can_be_set_back_to_its_first_value():
     agent.alpha = 0.5
     agent.learn(Transition(1, 0, 1.0, 2, True, False))
     assert agent.weights.ravel().tolist() == [0.5, 0.5, 0]
+
+
+def test_a_subclass_of_a_table_may_encode_integers_its_own_way():
+    class Halving(QLearning):
+        def _encode(self, obs):
+            return obs // 2
+
+    agent = Halving(gym.spaces.Discrete(4), gym.spaces.Discrete(1), alpha=1)
+    agent.learn(Transition(3, 0, 1.0, 0, True, False))
+    assert agent.weights.ravel().tolist() == [0, 1, 0, 0]
