@@ -161,7 +161,7 @@ class Agent(Part):
             self._start()
         obs, action, reward, next_obs, terminated, truncated = transition
         try:
-            index = (action if type(action) is int else operator.index(action)) - self._first_action
+            index = operator.index(action) - self._first_action
         except TypeError:
             index = -1
         if not 0 <= index < self.action_count:

@@ -207,6 +207,11 @@ class Detector(Listener):
         kept[:] = flat
 
 
+def updates_by_rule(detector: Any) -> bool:
+    """Whether its `update` is `Detector`'s own, and neither overridden nor replaced."""
+    return getattr(detector.update, "__func__", None) is Detector.update
+
+
 def tell_of_switch(detector: object) -> None:
     """Hand the truth, before the next `update`, to a detector that is labelled as seeing it."""
     if isinstance(detector, Detector) and detector.sees_switches:

@@ -90,12 +90,15 @@ class Surprise(BudgetDetector):
             return table
         return pd.DataFrame(self._evidence)
 
+    def lacks_value(self, field: str, symbol: int) -> bool:
+        """Whether `note_values` would keep an "obs" or "action" with that symbol."""
+        return symbol not in (known := self._values[field]) and len(known) < self.capacity
+
     def note_values(self, values: Iterable[Any], symbols: Iterable[int]) -> None:
         """Keep an observation, action and next observation, to name in an explanation."""
         for field, value, symbol in zip(("obs", "action", "obs"), values, symbols, strict=True):
-            known = self._values[field]
-            if symbol not in known and len(known) < self.capacity and value is not symbol:
-                known[symbol] = (
+            if value is not symbol and self.lacks_value(field, symbol):
+                self._values[field][symbol] = (
                     owned(value) if getattr(value, "nbytes", 0) <= _MOST_BYTES else symbol
                 )
 
@@ -120,11 +123,15 @@ class Surprise(BudgetDetector):
         try:
             first, taken, last = symbol_of(obs), symbol_of(action), symbol_of(next_obs)
             undecided = False
-            self._inbox.remember(transition, first, taken, last)
+            if self._feed_known and not self._inbox.remember(transition, first, taken, last):
+                vars(self)["_feed_known"] = None  # trying it first would only slow such steps
         except Fractional as error:
             undecided = self.note_fractions(transition, error)
             first, taken, last = map(exact_symbol_of, (obs, action, next_obs))
-        self.note_values((obs, action, next_obs), (first, taken, last))
+        known = self._values["obs"]
+        named = (first is obs or first in known) and (last is next_obs or last in known)
+        if taken is not action or not named:
+            self.note_values((obs, action, next_obs), (first, taken, last))
         self._inbox.feed(first, taken, reward, last, terminated, truncated)
         if undecided:
             self._steps.alarm[0] = 0

@@ -64,9 +64,10 @@ def _split(line: str, separator: str, legend: Legend) -> Sequence[str]:
 
 
 def _share_known(line: str, separator: str, legend: Legend) -> float:
+    line = line[:1000]
     if separator not in (" ".join(line.split()) if separator == " " else line):
         return 0
-    cells = Counter(_split(line[:1000], separator, legend))
+    cells = Counter(_split(line, separator, legend))
     counts = {cell: n for cell, n in cells.items() if cell.strip() or not separator}
     total = sum(counts.values())
     known = sum(count for cell, count in counts.items() if legend.knows([cell]))

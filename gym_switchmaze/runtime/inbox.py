@@ -79,21 +79,27 @@ class Inbox:
         self._deliver()
         return self.eventful[0]  # type: ignore[return-value]
 
-    def remember(self, transition: Transition, first: int, taken: int, last: int) -> None:
-        """Keep the symbols of a step's values, for `feed_known`."""
-        for obs, symbol in (transition[0], first), (transition[3], last):
-            if type(obs) is not _ARRAY:
-                _keep(self._others, obs, symbol)
-            elif obs.ndim and has_short_bytes(obs):
-                if obs.dtype is not self._dtype:
-                    self._dtype, self._arrays = obs.dtype, {}
-                _keep(self._arrays, obs.tobytes(), symbol)
-        _keep(self._actions, transition[1], taken)
+    def remember(self, transition: Transition, first: int, taken: int, last: int) -> bool:
+        """Keep the symbols of a step's values, for `feed_known`. Returns whether it could."""
+        return (
+            self._keep_observation(transition[0], first)
+            and self._keep_observation(transition[3], last)
+            and _keep(self._actions, transition[1], taken)
+        )
+
+    def _keep_observation(self, obs: Any, symbol: int) -> bool:
+        if type(obs) is not _ARRAY:
+            return _keep(self._others, obs, symbol)
+        if not self._arrays:
+            self._dtype = obs.dtype
+        alike = obs.dtype is self._dtype and obs.ndim > 0 and has_short_bytes(obs)
+        return alike and _keep(self._arrays, obs.tobytes(), symbol)
 
 
-def _keep(known: dict[Hashable, int], value: Any, symbol: int) -> None:
-    if len(known) < MOST_KNOWN and _is_fixed(value):
+def _keep(known: dict[Hashable, int], value: Any, symbol: int) -> bool:
+    if kept := len(known) < MOST_KNOWN and _is_fixed(value):
         known[value] = symbol
+    return kept
 
 
 def _is_fixed(value: Any) -> bool:

@@ -42,9 +42,9 @@ class Sums(NamedTuple):
         rows, count = aligned_zeros((lanes,), _ROW), len(weights)
         rows["bets"], rows["bar"] = 1.0, np.inf
         rows["bar"][:, :count], rows["tolls"][:, :count] = rarity / weights, tolls
-        level, onset, usual, peaks, bar = (rows[name][..., :count] for name in [*_SHAPES][:5])
+        views = {name: rows[name][..., :count] for name in _SHAPES if name in cls._fields}
         record = np.zeros((lanes, count))
-        return cls(rarity, _WIDTH, weights, margins, level, onset, usual, peaks, record, bar, rows)
+        return cls(rarity, _WIDTH, weights, margins, record=record, rows=rows, **views)
 
     def add(self, lane: int, time: int, fading: float) -> bool:
         """Take the `bets` in a lane's row. Returns whether any sum is at its bar."""

@@ -12,7 +12,7 @@ from gym_switchmaze.runtime.inbox import Delivery
 from gym_switchmaze.runtime.linking import is_users
 from gym_switchmaze.runtime.steps import SYMBOLS, Steps
 from gym_switchmaze.runtime.symbols import symbol_of
-from switchmaze_detectors.detector import Detector
+from switchmaze_detectors.detector import updates_by_rule
 from switchmaze_detectors.logs.encoding import encode
 from switchmaze_detectors.logs.stretch import MOST_STEPS, Stretch
 from switchmaze_detectors.surprise import Surprise
@@ -46,8 +46,6 @@ class Player:
     def __init__(self, detectors: Sequence[Any]) -> None:
         self._detectors = detectors
         self._counters = [each for each in detectors if isinstance(each, Surprise)]
-        self._named: dict[str, set[int]] = {name: set() for name in SYMBOLS}
-        self._most_named = max((each.capacity for each in self._counters), default=0)
         obs, action, next_obs = np.zeros((3, MOST_STEPS), np.int64)
         terminated, truncated = np.zeros((2, MOST_STEPS), bool)
         self._tape = Tape(
@@ -63,7 +61,7 @@ class Player:
     def suits(detector: Any) -> bool:
         """Whether all that its next `update` would do is to run a built-in rule."""
         return (
-            getattr(detector.update, "__func__", None) is Detector.update
+            updates_by_rule(detector)
             and not (detector.uses_weights or getattr(detector, "_continuous", False))
             and not is_users(detector._state)
         )
@@ -82,10 +80,11 @@ class Player:
             if (encoded := encode(getattr(stretch, name))) is None:
                 return False
             getattr(tape, name)[:count], distinct = encoded
-            named = self._named[name]
-            firsts.update(step for symbol, step in distinct.items() if symbol not in named)
-            if len(named) < self._most_named:
-                named.update(distinct)
+            field = name.removeprefix("next_")
+            for each in self._counters:
+                firsts.update(
+                    at for symbol, at in distinct.items() if each.lacks_value(field, symbol)
+                )
         for step in sorted(firsts):
             values = stretch.values_at(step)
             symbols = [*map(symbol_of, values)]

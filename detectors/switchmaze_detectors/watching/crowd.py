@@ -14,7 +14,7 @@ from gym_switchmaze.runtime.compiler import Pinned, bind
 from gym_switchmaze.runtime.steps import Steps
 from gym_switchmaze.runtime.symbols import Fractional, exact_symbol_of, symbol_of
 from switchmaze_detectors.auto import Auto
-from switchmaze_detectors.detector import Detector
+from switchmaze_detectors.detector import updates_by_rule
 from switchmaze_detectors.discrete.model import BETS, Model, Trails
 from switchmaze_detectors.discrete.sums import MOST_WINNINGS
 from switchmaze_detectors.surprise import Surprise
@@ -107,8 +107,7 @@ class CrowdFeed:
 
     @staticmethod
     def suits(detector: Any) -> bool:
-        own = getattr(detector.update, "__func__", None) is Detector.update
-        return own and isinstance(detector, Surprise)
+        return updates_by_rule(detector) and isinstance(detector, Surprise)
 
     def tell_of_switch(self, lane: int) -> None:
         """It never sees the truth."""

@@ -15,7 +15,7 @@ from gym_switchmaze.runtime.linking import Link
 from gym_switchmaze.runtime.part import Part, label_of
 from gym_switchmaze.runtime.steps import Steps
 from gym_switchmaze.runtime.symbols import symbol_of
-from switchmaze_detectors.detector import Detector, tell_of_switch
+from switchmaze_detectors.detector import Detector, tell_of_switch, updates_by_rule
 from switchmaze_detectors.watching.truth import Info
 
 #: The copy and the change's age, in that copy's steps, for each alarm just raised.
@@ -161,11 +161,7 @@ class BlockFeed:
     @staticmethod
     def suits(detector: Any) -> bool:
         """Whether a fresh block would do just what the object's own `update` does."""
-        return (
-            getattr(detector.update, "__func__", None) is Detector.update
-            and not detector.uses_weights
-            and detector._state is None
-        )
+        return updates_by_rule(detector) and not detector.uses_weights and detector._state is None
 
     def tell_of_switch(self, lane: int) -> None:
         self._steps.switched[lane] = True

@@ -97,8 +97,7 @@ class Truth:
 
     def look(self, info: Info, now: int, episodes: int, stepping: bool) -> bool:
         """After a reset, or for a step that is not yet counted. True if the env has switched."""
-        keeper = self._source.keeper
-        count = len(self.switches)
+        count, keeper = len(self.switches), self._source.keeper
         if keeper is not None:
             if keeper.record is not self._record:  # a seeded reset has rewound it
                 return not stepping and self.begin(self._source, info, now, episodes)
